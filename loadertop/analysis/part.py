@@ -8,7 +8,7 @@ import time
 from loadertop.analysis import units, window
 from loadertop.analysis.code import CodeView
 from loadertop.analysis.findings.case import Case
-from loadertop.analysis.findings.diagnosis import cases
+from loadertop.analysis.findings.opening import cases
 from loadertop.analysis.loaders import RECENT_S, loader_view
 from loadertop.analysis.machine import machine_view
 from loadertop.analysis.position import Position

@@ -414,7 +414,7 @@ class Snapshot:
 
     def counterparts(self, loader: LoaderView) -> list[LoaderView]:
         """The same loader on every rank."""
-        return [each for each in self.loaders if each.name == loader.name]
+        return list(self._by_name.get(loader.name, ()))
 
     def loader(self, number: int | None) -> LoaderView | None:
         """That loader, or else the main one."""
@@ -437,3 +437,10 @@ class Snapshot:
     @cached_property
     def _by_id(self) -> dict[int | None, LoaderView]:
         return {loader.id: loader for loader in self.loaders}
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[LoaderView]]:
+        by_name: dict[str, list[LoaderView]] = {}
+        for loader in self.loaders:
+            by_name.setdefault(loader.name, []).append(loader)
+        return by_name

@@ -123,7 +123,7 @@ def _is_wrapped_already(source: object) -> bool:
     channel = owner.used_channel() if owner else None
     if owner is None or channel is None or not channel.depth:
         return False
-    loaders = [each for known in owner.loaders.values() for each in known]
+    loaders = [each for variants in owner.loaders.values() for known in variants.values() for each in known]
     return any(each.dataset() is source and each.source() is not source and each.open_passes for each in loaders)
 
 

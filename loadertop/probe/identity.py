@@ -16,6 +16,10 @@ from loadertop.probe.stacks import OWN_FILES, is_users
 _STAND_INS = (("torch", "Subset"), ("accelerate", "IterableDatasetShard"))
 # Loaders that differ only in their dataset, as when one is built for each shard.
 _MOST_ALIKE = 16
+# Those from one site that differ in name or settings, as when a name holds the epoch's number.
+_MOST_VARIANTS = 100
+# Rows cannot be read without these, so loaders that differ in them are never counted together.
+_SHAPING = ("dataset_kind", "num_workers", "persistent_workers", "in_order", "prefetch_factor", "pin_memory")
 
 
 class Origin(NamedTuple):
@@ -98,8 +102,13 @@ def find_loader(
     """The loader that a new pass over `source` belongs to. A new one is announced."""
     role = role_here()
     # A framework builds one loader again from whichever line of the script called it.
-    key = (name, suffix, type(dataset).__qualname__, role or (origin.file, origin.line), repr(settings))
-    known = session.loaders.setdefault(key, [])
+    variants = session.loaders.setdefault((suffix, type(dataset).__qualname__, role or (origin.file, origin.line)), {})
+    if len(variants) >= _MOST_VARIANTS and (name, repr(settings)) not in variants:
+        shown = default_name(dataset, origin)
+        session.note(f"{shown} is built with over {_MOST_VARIANTS} names or settings: the rest are counted together.")
+        name = f"the rest of {shown}"
+        settings = {key: value for key, value in settings.items() if key in _SHAPING or value is None}
+    known = variants.setdefault((name, repr(settings)), [])
     loader = next((each for each in known if each.reads(dataset, source, length)), None) or next(
         (each for each in known if each.length == length and each.ended_before(origin.time, bool(role))), None
     )

@@ -41,7 +41,7 @@ class Session:
         self.spool = spool
         self.token = monotonic_ns()
         self.serial = itertools.count()
-        self.loaders: dict[object, list[Loader]] = {}
+        self.loaders: dict[object, dict[object, list[Loader]]] = {}  # by site, then by name and settings
         self._threads = threading.local()
         self._notes: set[str] = set()
         self._profiler: Profiler | None = None

@@ -101,3 +101,21 @@ def test_a_loader_for_each_of_many_shards_does_not_make_loaders_without_end(rig)
     snapshot = rig.finish().snapshot
     assert [each.spent.batches for each in snapshot.loaders] == [*range(1, 16), sum(range(16, 41))]
     assert snapshot.run.notes == ("shard is built for many datasets: from the 16th on, they count as one loader.",)
+
+
+def test_nor_does_a_new_name_for_each_epoch(rig):
+    for number in (*range(150), 3):
+        list(loadertop.watch([[1]] * 2, f"epoch {number}"))
+    snapshot = rig.finish().snapshot
+    *named, rest = snapshot.loaders
+    assert [each.name for each in named] == [f"epoch {number}" for number in range(100)]
+    assert (named[3].epoch_count, rest.epoch_count, rest.spent.batches) == (2, 50, 100)
+    assert rest.name.startswith("the rest of list (test_loader_identity.py:")
+    assert "is built with over 100 names or settings" in snapshot.run.notes[0]
+
+
+def test_nor_does_a_growing_batch_size_and_the_rest_claim_none(loaders):
+    assert [each.settings["batch_size"] for each in loaders.named_like("Growing")] == list(range(1, 101))
+    (rest,) = loaders.named_like("the rest of Growing")
+    assert (rest.epoch_count, rest.spent.samples, rest.num_workers) == (10, sum(range(101, 111)), 0)
+    assert "batch_size" not in rest.settings

@@ -19,10 +19,9 @@ from loadertop.analysis.findings import (
     supply,
 )
 from loadertop.analysis.findings.case import GENERAL, WARNING_SHARE, Case
-from loadertop.analysis.snapshot import Finding, LoaderView, StallView
+from loadertop.analysis.snapshot import Finding
 from loadertop.recording.tables import SECOND
 from loadertop.recording.tally import joined
-from loadertop.recording.totals import Totals
 
 Rule = Callable[[Case], Finding | None]
 
@@ -55,33 +54,6 @@ _SEVERITIES = {"critical": 0, "warning": 1, "info": 2}
 # A cause explains another when it accounts for this much of the wait for supply.
 _EXPLAINING_SHARE = 1 / 3
 _FULLY_EXPOSED = 0.9
-
-
-def cases(totals: Totals, loaders: Sequence[LoaderView], stalls: Sequence[StallView], is_over: bool) -> list[Case]:
-    """Of one recorder's loaders."""
-    found = []
-    by_process: defaultdict[int, list[LoaderView]] = defaultdict(list)
-    for loader in loaders:
-        by_process[totals.loaders[loader.id].info.pid].append(loader)
-    for loader in loaders:
-        own = totals.loaders[loader.id]
-        peers = by_process[own.info.pid]
-        found.append(
-            Case(
-                loader,
-                own.evidence,
-                joined((own.evidence.first, own.evidence.later)),
-                totals.machine,
-                tuple(stall for stall in stalls if stall.loader == loader.id),
-                own.outlying.times,
-                _job_time(totals, loader, peers),
-                totals.time,
-                is_over,
-                is_main=loader is max(peers, key=lambda each: each.spent.time),
-                holds_up_the_loop=_holds_up_the_loop(loader, peers),
-            )
-        )
-    return found
 
 
 def combined(cases: Sequence[Case], own: Mapping[int, list[Finding]]) -> list[Finding]:
@@ -120,25 +92,6 @@ def _as_the_gpu_has_it(case: Case, finding: Finding) -> Finding:
     severity = finding.severity if case.grade(lost) == "warning" else "info"
     evidence = {**finding.evidence, "gpu_idle_share": case.loader.gpu_idle_share}
     return replace(finding, severity=severity, lost=lost, share=(finding.share or 0) * exposure, evidence=evidence)
-
-
-def _holds_up_the_loop(loader: LoaderView, peers: Sequence[LoaderView]) -> bool:
-    """A prefetch thread's wait is not the loop's, and a wrapper's wait is that of what it wraps."""
-    if loader.thread is not None:
-        return False
-    inner_wait = sum(each.spent.wait for each in peers if each.inside == loader.id)
-    is_fed_by_a_thread = loader.num_workers is None and any(each.thread for each in peers)
-    return 2 * inner_wait <= loader.spent.wait and not is_fed_by_a_thread
-
-
-def _job_time(totals: Totals, loader: LoaderView, peers: Sequence[LoaderView]) -> float:
-    """Without the one first start, which a short run is dominated by and a long one does not notice."""
-    turns = [totals.loaders[each.id] for each in peers if each is loader or (each.inside, each.thread) == (None, None)]
-    sums = [each.sums for each in turns if each.sums.end]
-    span = max((each.end for each in sums), default=0) - min((each.start for each in sums), default=0)
-    # Zipped loaders share their steps, so the sum can be more than the time that passed.
-    time = min(sum(each.wait + each.compute for each in sums), span)
-    return max(time / SECOND, loader.spent.time) - totals.loaders[loader.id].evidence.first.startup / SECOND
 
 
 def _judge(case: Case, specific: Iterable[Rule], general: Iterable[Rule]) -> list[Finding]:

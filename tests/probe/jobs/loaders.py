@@ -283,6 +283,10 @@ class Resized(Numbers):
     pass
 
 
+class Growing(Numbers):
+    pass
+
+
 @scenario
 def identities():
     for _ in range(3):
@@ -297,6 +301,8 @@ def identities():
         list(train), list(val)
     for _ in range(2):
         list(factory(Resized(8))), list(factory(Resized(2)))
+    for size in range(1, 111):
+        next(iter(DataLoader(Growing(200), batch_size=size)))
 
 
 @scenario
