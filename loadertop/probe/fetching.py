@@ -10,8 +10,9 @@ from typing import Any, Callable, Iterable, Iterator
 from loadertop.probe import layout, switching
 from loadertop.probe.batches import UNWEIGHED, SampleCounter, is_batched_pipeline, weigh
 from loadertop.probe.clocks import cpu_times, gc_total, spent_since
-from loadertop.probe.guard import HOOK_FILE, hooked
+from loadertop.probe.guard import hooked
 from loadertop.probe.layout import COLLATING, FETCHING, PHASE_BITS, SAMPLE, TASK, UNKNOWN, WORK, WORK_SPAN
+from loadertop.probe.ownership import HOOK_FILE
 from loadertop.probe.paths import PathFinder
 from loadertop.probe.ring import Ring
 

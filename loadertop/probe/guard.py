@@ -7,6 +7,7 @@ from types import FunctionType
 from typing import Any, Callable
 
 from loadertop.probe import session
+from loadertop.probe.ownership import HOOK_FILE
 from loadertop.probe.signals import is_from_handler
 
 Before = Callable[..., Any]
@@ -14,9 +15,6 @@ After = Callable[[Any, Any, Any], Any]
 
 # Once set, only the loop's side is timed: nothing more is assumed of torch's internals.
 fallback_reason: str | None = None
-
-# `warnings` passes over frames whose file name holds these two words, so a warning still names the job's line.
-HOOK_FILE = "<loadertop hook, which warnings skip like importlib._bootstrap>"
 
 
 def _hand_on(token: object, result: object, error: object) -> object:

@@ -9,9 +9,9 @@ from time import monotonic_ns
 from types import CodeType, FunctionType
 from typing import Any, Callable, Iterator, NamedTuple
 
+from loadertop.probe.ownership import OWN_FILES, is_users
 from loadertop.probe.roles import role_here
 from loadertop.probe.session import Channel, Session
-from loadertop.probe.stacks import OWN_FILES, is_users
 
 _STAND_INS = (("torch", "Subset"), ("accelerate", "IterableDatasetShard"))
 # Loaders that differ only in their dataset, as when one is built for each shard.

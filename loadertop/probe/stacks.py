@@ -1,38 +1,26 @@
-"""Reads a thread's Python stack, and tells the user's code from libraries'."""
+"""Reads a thread's Python stack."""
 
 from __future__ import annotations
 
 import gc
 import os
 import sys
-import sysconfig
 from itertools import accumulate, chain, compress, islice, repeat, takewhile
 from operator import attrgetter, methodcaller, truth
 from time import sleep
 from types import CodeType, FunctionType
 from typing import Any, Callable, Dict, Iterator, NamedTuple, Optional, Tuple
 
-from loadertop.probe.guard import HOOK_FILE
+from loadertop.probe.ownership import HOOK_FILE, OWN_FILES, TORCH_DATA, is_users
 
-OWN_FILES = (os.path.dirname(os.path.abspath(__file__)) + os.sep, HOOK_FILE)
 _UNSHOWN = (*OWN_FILES, "<frozen importlib")
-_STANDARD_FILES = (sysconfig.get_path("stdlib") + os.sep, "<frozen")
-_TORCH_DATA = os.path.join("torch", "utils", "data", "")
-_PLUMBING = tuple(_TORCH_DATA + name for name in ("dataloader.py", os.path.join("_utils", "fetch.py")))
+_PLUMBING = tuple(TORCH_DATA + name for name in ("dataloader.py", os.path.join("_utils", "fetch.py")))
 _MOST_FRAMES = 256
 _MOST_CODES = 20_000
 
 Frame = Tuple[str, str, int, bool]  # function, file, line, whether it is the user's
 Stack = Tuple[Frame, ...]
 Place = Tuple[CodeType, Optional[int], Dict[str, Any]]  # code, line, globals
-
-
-def is_users(code: CodeType, module: dict[str, Any]) -> bool:
-    file = code.co_filename
-    if file.startswith(OWN_FILES):
-        return False
-    is_library = file.startswith(_STANDARD_FILES) or "-packages" + os.sep in file or _TORCH_DATA in file
-    return not is_library or module.get("__name__") in ("__main__", "__mp_main__")
 
 
 def _once(function: Callable[[], Any]) -> Iterator[Any]:

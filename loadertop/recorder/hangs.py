@@ -8,17 +8,15 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import threading
 from pathlib import Path
 from typing import Any
 
+from loadertop.probe.ownership import OWN_FILES, TORCH_DATA, is_library
 from loadertop.recording.liveness import stat_fields
 
 _SPY_PATIENCE_S = 10
-_LIBRARY_MARKS = ("-packages" + os.sep, os.path.join("lib", "python3"), "<frozen", sysconfig.get_path("stdlib"))
-_TORCH_FETCH = os.path.join("torch", "utils", "data", "_utils", "")
-_OWN_MARKS = (os.path.join("loadertop", "probe", ""), "<loadertop hook")
+_TORCH_FETCH = os.path.join(TORCH_DATA, "_utils", "")
 
 
 def kernel_state(pid: int, thread: int) -> tuple[str | None, str | None]:
@@ -57,6 +55,6 @@ def _inside_the_loader(frames: list[dict[str, Any]]) -> list[tuple[str, str, int
         file = frame["filename"]
         if (_TORCH_FETCH in file and frame["name"] in ("fetch", "_worker_loop")) or file.endswith("probe/wrappers.py"):
             break
-        if not any(mark in file for mark in _OWN_MARKS) and not file.endswith(_TORCH_FETCH + "fetch.py"):
-            stack.append((frame["name"], file, frame["line"], not any(mark in file for mark in _LIBRARY_MARKS)))
+        if not file.startswith(OWN_FILES) and not file.endswith(_TORCH_FETCH + "fetch.py"):
+            stack.append((frame["name"], file, frame["line"], not is_library(file)))
     return stack[::-1]

@@ -9,7 +9,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
-from loadertop.probe.stacks import is_users
+from loadertop.probe.ownership import is_users
 
 _OWN_FILES = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))) + os.sep
 _MOST_CHARACTERS = 400

@@ -14,12 +14,12 @@ from loadertop.probe import overrides, session
 from loadertop.probe.batches import fields_of
 from loadertop.probe.guard import hooked
 from loadertop.probe.identity import Origin, origin_here
+from loadertop.probe.ownership import OWN_FILES, is_users
 from loadertop.probe.passes import free_channel
 from loadertop.probe.patching import hook_method
 from loadertop.probe.roles import role_here
 from loadertop.probe.signals import reraise_if_from_handler
 from loadertop.probe.sources import open_pass
-from loadertop.probe.stacks import OWN_FILES, is_users
 from loadertop.probe.wrappers import WatchedIterator
 
 _PROGRESS_BARS = ("tqdm", "rich", "fastprogress")

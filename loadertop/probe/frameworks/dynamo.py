@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import ModuleType
 
-from loadertop.probe.stacks import OWN_FILES
+from loadertop.probe.ownership import OWN_FILES
 
 
 def instrument(trace_rules: ModuleType) -> None:
