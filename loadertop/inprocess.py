@@ -45,7 +45,7 @@ def record_quietly(path: str | os.PathLike[str] | None, stall_after: float | Non
         yield _link_to_running(Path(session.current.spool), path)
         return
     from loadertop.recorder.launch import Launch, RunOptions
-    from loadertop.recorder.supervisor import StartError
+    from loadertop.recorder.outcomes import StartError
 
     command = ["notebook"] if _is_in_a_notebook() else [word for word in sys.argv if word] or ["python"]
     options = RunOptions(command, Path(command[0]).stem, None if path is None else os.fspath(path), stall_after)

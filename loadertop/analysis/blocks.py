@@ -10,8 +10,9 @@ import numpy as np
 
 from loadertop.analysis import scan
 from loadertop.analysis.bins import Floats
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.window import Rows
 from loadertop.recording.histogram import bucket_middle
 from loadertop.recording.tables import Outcome, Result

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from loadertop.analysis.lanes import Cell, Lanes
+from loadertop.analysis.loader_view import LOOP, LoaderView, StallView
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LOOP, LoaderView, Snapshot, StallView
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.recording.tables import SECOND
 
 COLUMNS = 600

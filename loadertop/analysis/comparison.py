@@ -10,9 +10,10 @@ from typing import Literal
 from loadertop.analysis import blocks, bootstrap, wording
 from loadertop.analysis.blocks import Blocks
 from loadertop.analysis.figures import FIGURES, Figure
+from loadertop.analysis.loader_view import LoaderView, Setting
 from loadertop.analysis.matching import Pair
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LoaderView, Setting, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 
 Result = Literal["better", "worse", "no_clear_change", "too_short", "unknown"]
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from loadertop.analysis.comparison import LoaderComparison
 from loadertop.analysis.comparison_words import spell_amount, spell_interval
 from loadertop.analysis.figures import FIGURES, Figure
-from loadertop.analysis.snapshot import LoaderView
+from loadertop.analysis.loader_view import LoaderView
 
 _CONDITION = re.compile(r"\s*(\w+)\s*([<>]=?)\s*([-+]?(?:\d{1,15}(?:\.\d*)?|\.\d+))\s*(%|[a-zµ]*)\s*")
 _OPERATORS: dict[str, Callable[[float, float], bool]] = {

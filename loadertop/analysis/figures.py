@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from loadertop.analysis import units
-from loadertop.analysis.snapshot import LoaderView
+from loadertop.analysis.loader_view import LoaderView
 
 Kind = Literal["rate", "share", "time", "count"]
 

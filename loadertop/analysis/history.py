@@ -10,9 +10,10 @@ import numpy as np
 
 from loadertop.analysis import scan
 from loadertop.analysis.bins import Floats, edges, spread
+from loadertop.analysis.loader_view import LOOP, LoaderView, State
 from loadertop.analysis.recording import Recording
 from loadertop.analysis.series import GPU_READING_LASTS, smoothed_by_rounds
-from loadertop.analysis.snapshot import LOOP, LoaderView, Snapshot, State
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.steps import Steps
 from loadertop.analysis.window import Rows
 from loadertop.recording.tables import SECOND

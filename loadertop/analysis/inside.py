@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from loadertop.analysis.code import CodeView
+from loadertop.analysis.loader_view import FetchCosts, StageView, TimeSplit
 from loadertop.analysis.profile import Profile
-from loadertop.analysis.snapshot import FetchCosts, StageView, TimeSplit
 from loadertop.recording.evidence import Evidence
 from loadertop.recording.tables import SECOND
 from loadertop.recording.tally import Tally, joined

@@ -8,8 +8,9 @@ from enum import IntEnum
 import numpy as np
 
 from loadertop.analysis.bins import Floats, edges, ratios, spread
+from loadertop.analysis.loader_view import LOOP, LoaderView
 from loadertop.analysis.series import Series
-from loadertop.analysis.snapshot import LOOP, LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.steps import Steps
 from loadertop.recording.tables import SECOND, Result, State
 

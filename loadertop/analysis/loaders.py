@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from loadertop.analysis import inside, workers
 from loadertop.analysis.code import CodeView
 from loadertop.analysis.findings.case import INLINE_RECEIVING_S, RECEIVING_S
-from loadertop.analysis.snapshot import LOOP, Course, EpochView, LoaderView, Spent, StallView, State
+from loadertop.analysis.loader_view import LOOP, Course, EpochView, LoaderView, Spent, StallView, State
 from loadertop.analysis.steps import Steps, call_in_progress
 from loadertop.analysis.window import Window
 from loadertop.recording.histogram import merged

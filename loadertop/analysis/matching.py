@@ -6,7 +6,8 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.loader_view import LoaderView
+from loadertop.analysis.snapshot import Snapshot
 
 Pair = tuple[LoaderView, LoaderView]
 

@@ -8,8 +8,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from loadertop.analysis import units
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.phrases import listed
-from loadertop.analysis.snapshot import LoaderView, RunView
+from loadertop.analysis.snapshot import RunView
 
 
 def merged_run(folder: Path, parts: Sequence[RunView], unreadable: Sequence[str]) -> RunView:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from loadertop.analysis.bins import edges, ratios, spread
+from loadertop.analysis.loader_view import LoaderView, State
 from loadertop.analysis.series import smoothed_by_rounds
-from loadertop.analysis.snapshot import LoaderView, Snapshot, State
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.steps import IN_A_CALL
 from loadertop.recording.tables import SECOND
 

@@ -9,13 +9,14 @@ from types import TracebackType
 
 from loadertop.analysis.findings.case import Case
 from loadertop.analysis.findings.diagnosis import combined, diagnose
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.merging import merged_run, missing_ranks
 from loadertop.analysis.part import Part
 from loadertop.analysis.parts import Parts
 from loadertop.analysis.prediction.forecaster import Forecaster
 from loadertop.analysis.prediction.measuring import Unpredictable, measure
 from loadertop.analysis.prediction.search import Advisor
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.recording.frames import RecordingError
 from loadertop.recording.reader import Reader
 

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from loadertop.analysis.bins import Floats, edges, ratios, spread
-from loadertop.analysis.snapshot import Latency, LoaderView, Snapshot
+from loadertop.analysis.loader_view import Latency, LoaderView
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.steps import Steps
 from loadertop.analysis.window import Rows
 from loadertop.recording.histogram import bucket_middle

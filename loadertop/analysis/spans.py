@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from loadertop.analysis import stalls
 from loadertop.analysis.deliveries import JoinedTick, joined_ticks
+from loadertop.analysis.loader_view import LOOP, State
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LOOP, Snapshot, State
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.window import Window
 from loadertop.recording.records import Stall
 from loadertop.recording.tables import SECOND, UNKNOWN, Call, Gpu, Machine, Outcome, Result, StageSpan, Work, rows

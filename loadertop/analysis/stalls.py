@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from loadertop.analysis.code import CodeView
-from loadertop.analysis.snapshot import LOOP, LoaderView, StallView, State
+from loadertop.analysis.loader_view import LOOP, LoaderView, StallView, State
 from loadertop.recording.tables import SECOND
 from loadertop.recording.totals import Totals
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from loadertop.analysis import units, wording
 from loadertop.analysis.findings.case import WARNING_S, WARNING_SHARE
-from loadertop.analysis.snapshot import Finding, LoaderView, Snapshot, Verdict
+from loadertop.analysis.loader_view import LoaderView
+from loadertop.analysis.snapshot import Finding, Snapshot, Verdict
 
 _LEAST_BATCHES = 5
 _PATIENCE_S = 15

@@ -8,7 +8,8 @@ import shlex
 import time
 
 from loadertop.analysis import units
-from loadertop.analysis.snapshot import Fact, Finding, LoaderView, OutputView, RunView, Snapshot, Stages, StageView
+from loadertop.analysis.loader_view import LoaderView, Stages, StageView
+from loadertop.analysis.snapshot import Fact, Finding, OutputView, RunView, Snapshot
 
 # Every glyph that loadertop draws, and what stands for it under --ascii.
 _PLAIN = {"–": "-", "×": "x", "µ": "u", "…": "~", "·": "."}

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from itertools import chain
 from operator import attrgetter, itemgetter
 
-from loadertop.analysis.snapshot import LOOP, Doing, Latency, SlowSample, Stages, StallView, State, WorkerView
+from loadertop.analysis.loader_view import LOOP, Doing, Latency, SlowSample, Stages, StallView, State, WorkerView
 from loadertop.analysis.stalls import known_state
 from loadertop.analysis.window import Window
 from loadertop.recording.histogram import Histogram

@@ -13,7 +13,7 @@ from pathlib import Path
 from loadertop.analysis.recording import Recording
 from loadertop.analysis.snapshot import Snapshot
 from loadertop.recorder.launch import Launch, RunOptions
-from loadertop.recorder.supervisor import StartError
+from loadertop.recorder.outcomes import StartError
 
 _POLL_S = 0.25
 # To come to its next batch, and then to act on SIGTERM.

@@ -7,13 +7,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from loadertop.analysis import matching, units
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.prediction import search
 from loadertop.analysis.prediction.costs import Settings
 from loadertop.analysis.prediction.forecaster import Forecaster
 from loadertop.analysis.prediction.measuring import Unpredictable
 from loadertop.analysis.prediction.outlook import as_arguments
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.bench.tune_trial import TrialRun, run_trial
 from loadertop.recorder.launch import RunOptions
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from loadertop.analysis import conditions
 from loadertop.analysis.conditions import Condition, ConditionError, Outcome
-from loadertop.analysis.snapshot import LoaderView
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.cli.errors import UserError, say
 
 _MOST_NAMES = 8

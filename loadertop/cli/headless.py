@@ -11,7 +11,8 @@ from loadertop.cli.job import Job
 from loadertop.cli.options import RunFlags
 from loadertop.cli.prometheus import start_exporter
 from loadertop.recorder.launch import Launch, RunOptions
-from loadertop.recorder.supervisor import StartError, Supervisor, exit_code
+from loadertop.recorder.outcomes import StartError, exit_code
+from loadertop.recorder.supervisor import Supervisor
 from loadertop.recording.news import NewsReader
 from loadertop.recording.reader import Reader
 

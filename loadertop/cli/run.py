@@ -46,7 +46,7 @@ def command(ctx: click.Context, /, **options: Any) -> int:
 
 def run_job(job: Job, flags: RunFlags) -> int:
     from loadertop.recorder.launch import Orders, RunOptions
-    from loadertop.recorder.supervisor import StartError
+    from loadertop.recorder.outcomes import StartError
 
     if flags.settings:
         changes = ", ".join(f"{name}={value}" for name, value in flags.settings.items())

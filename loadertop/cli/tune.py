@@ -36,7 +36,7 @@ def command(ctx: click.Context, /, seconds: float, trials: int, output: str | No
     from loadertop.bench.tuning import Plan, TuneError, Tuner
     from loadertop.cli.printing import print_json, print_lines
     from loadertop.recorder.launch import Orders, RunOptions
-    from loadertop.recorder.supervisor import StartError
+    from loadertop.recorder.outcomes import StartError
 
     if not 0.1 <= seconds <= 86400:
         raise UserError(f"--seconds must be from 0.1 to 86400, not {seconds:g}")

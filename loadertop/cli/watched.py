@@ -11,8 +11,8 @@ from loadertop.cli.job import Job
 from loadertop.cli.options import RunFlags
 from loadertop.cli.prometheus import start_exporter
 from loadertop.recorder.launch import Launch, RunOptions
+from loadertop.recorder.outcomes import StartError, exit_code
 from loadertop.recorder.remote import RemoteJob
-from loadertop.recorder.supervisor import StartError, exit_code
 from loadertop.ui.sizes import terminal_size
 
 _RELAYED = (signal.SIGTERM, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)

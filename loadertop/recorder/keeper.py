@@ -19,7 +19,8 @@ import termios
 import time
 
 from loadertop.recorder.control import SIZE, Topic
-from loadertop.recorder.supervisor import StartError, Supervisor
+from loadertop.recorder.outcomes import StartError
+from loadertop.recorder.supervisor import Supervisor
 
 _MOST_TYPED_BYTES = 1 << 20
 _LAST_WORDS_S = 0.5

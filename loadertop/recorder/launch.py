@@ -20,9 +20,10 @@ from loadertop.probe.inject import ORDERS_VARIABLE, SPOOL_VARIABLE, WATCH_VARIAB
 from loadertop.probe.layout import RECORDING_LINK
 from loadertop.recorder import control, spool
 from loadertop.recorder.control import Topic
-from loadertop.recorder.destination import create_recording, run_identity
+from loadertop.recorder.destination import create_recording
+from loadertop.recorder.outcomes import StartError
 from loadertop.recorder.relay import RELAYED
-from loadertop.recorder.supervisor import StartError
+from loadertop.recorder.run_ids import run_identity
 from loadertop.recording import liveness, writer
 from loadertop.recording.records import Header, as_text
 

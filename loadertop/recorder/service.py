@@ -22,8 +22,8 @@ from loadertop.recorder.control import NUMBER, Topic
 from loadertop.recorder.gpus import GpuSampler
 from loadertop.recorder.machine import MachineSampler
 from loadertop.recorder.outbox import Outbox
+from loadertop.recorder.outcomes import exit_code, signal_name
 from loadertop.recorder.relay import RELAYED
-from loadertop.recorder.supervisor import exit_code, signal_name
 from loadertop.recorder.transcript import Transcript
 from loadertop.recorder.vitals import VitalsSampler
 from loadertop.recording.liveness import is_running

@@ -16,25 +16,10 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from loadertop.recorder.control import NUMBER, ControlServer, Topic
+from loadertop.recorder.outcomes import StartError
 from loadertop.recorder.relay import RELAYED, SignalRelay
 
 _FLUSH_S = 10
-
-
-class StartError(Exception):
-    """The job could not be started. The message is one line for the user."""
-
-
-def exit_code(return_code: int) -> int:
-    """As a shell reports it: 128 plus the number of the signal that ended the job."""
-    return return_code if return_code >= 0 else 128 - return_code
-
-
-def signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"
 
 
 class Supervisor:

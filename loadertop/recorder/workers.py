@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from loadertop.probe import layout
 from loadertop.recorder.outbox import Outbox
+from loadertop.recorder.outcomes import signal_name
 from loadertop.recorder.rings import RingReader
-from loadertop.recorder.supervisor import signal_name
 from loadertop.recording.records import Death
 from loadertop.recording.tables import UNKNOWN
 

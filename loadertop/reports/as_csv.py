@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from loadertop.analysis.deliveries import SECOND, UNKNOWN, Call, Work, deliveries
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.units import printable
 
 COLUMNS = (

@@ -7,18 +7,8 @@ from typing import Any
 from msgspec.structs import asdict
 
 from loadertop.analysis.code import place_of
-from loadertop.analysis.snapshot import (
-    LOOP,
-    EpochView,
-    Finding,
-    Latency,
-    LoaderView,
-    MachineView,
-    RunView,
-    Snapshot,
-    StallView,
-    WorkerView,
-)
+from loadertop.analysis.loader_view import LOOP, EpochView, Latency, LoaderView, StallView, WorkerView
+from loadertop.analysis.snapshot import Finding, MachineView, RunView, Snapshot
 from loadertop.analysis.verdict import verdict
 
 SCHEMA = 1

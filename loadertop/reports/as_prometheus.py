@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.loader_view import LoaderView
+from loadertop.analysis.snapshot import Snapshot
 
 _Reading = Callable[[LoaderView], float | None]
 _COUNTERS: dict[str, tuple[str, _Reading]] = {

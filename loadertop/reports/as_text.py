@@ -8,7 +8,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from loadertop.analysis import code, stalls, units, wording
-from loadertop.analysis.snapshot import LoaderView, MachineView, RunView, Setting, Snapshot
+from loadertop.analysis.loader_view import LoaderView, Setting
+from loadertop.analysis.snapshot import MachineView, RunView, Snapshot
 from loadertop.analysis.units import printable
 from loadertop.analysis.verdict import NO_LOADER_ADVICE, verdict
 from loadertop.reports import diagnosis_text

@@ -8,7 +8,7 @@ from typing import Any
 from loadertop.analysis.bootstrap import CONFIDENCE
 from loadertop.analysis.comparison import Change, Comparison, Difference, LoaderComparison
 from loadertop.analysis.comparison_words import conclusion
-from loadertop.analysis.snapshot import LoaderView
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.reports.as_json import SCHEMA, in_ms, rounded, run_facts
 
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from rich.text import Text
 
 from loadertop.analysis import units, wording
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.loader_view import LoaderView
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.units import printable
 from loadertop.reports.text import SEVERITY_STYLES, line, table
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from rich.style import Style
 
 from loadertop.analysis import code, stalls, units
-from loadertop.analysis.snapshot import Doing, LoaderView, StallView, State
+from loadertop.analysis.loader_view import Doing, LoaderView, StallView, State
 from loadertop.ui.line import Line
 from loadertop.ui.look import Look
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from loadertop.analysis.snapshot import StallView
+from loadertop.analysis.loader_view import StallView
 from loadertop.ui.playback import Playback
 from loadertop.ui.view import View
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.prediction.outlook import Outlook
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.ui.look import Look
 from loadertop.ui.playback import Playback
 

@@ -95,7 +95,7 @@ class Driver:
 @contextlib.asynccontextmanager
 async def _open(path, size, ascii_only, has_colour, **options):
     # On a busy machine, a message would be gone before the test looked for it.
-    with Recording(Path(path)) as recording, mock.patch("loadertop.ui.app._MESSAGE_S", 3 * PATIENCE_S):
+    with Recording(Path(path)) as recording, mock.patch("loadertop.ui.viewing._MESSAGE_S", 3 * PATIENCE_S):
         app = LoadertopApp(recording, Look(default_theme(), ascii_only, has_colour), **options)
         async with app.run_test(size=size) as pilot:
             driver = Driver(app, pilot)

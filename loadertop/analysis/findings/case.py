@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from loadertop.analysis import units
+from loadertop.analysis.loader_view import LoaderView, StallView
 from loadertop.analysis.profile import FETCHING, Epochs, HotSpot, Phase
-from loadertop.analysis.snapshot import Fact, Finding, Level, LoaderView, StallView
+from loadertop.analysis.snapshot import Fact, Finding, Level
 from loadertop.recording.evidence import Evidence
 from loadertop.recording.tables import SECOND, UNKNOWN
 from loadertop.recording.tally import Tally

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from loadertop.analysis import code, stalls, units
 from loadertop.analysis.findings.case import Case
+from loadertop.analysis.loader_view import StallView, State
 from loadertop.analysis.phrases import worker_names
-from loadertop.analysis.snapshot import Finding, StallView, State
+from loadertop.analysis.snapshot import Finding
 from loadertop.recording.records import Death
 from loadertop.recording.tables import SECOND
 

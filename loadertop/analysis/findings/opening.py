@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from loadertop.analysis.findings.case import Case
-from loadertop.analysis.snapshot import LoaderView, StallView
+from loadertop.analysis.loader_view import LoaderView, StallView
 from loadertop.recording.tables import SECOND
 from loadertop.recording.tally import joined
 from loadertop.recording.totals import Sums, Totals

@@ -7,10 +7,11 @@ import numpy as np
 from loadertop.analysis.bins import Floats
 from loadertop.analysis.findings.case import Case, ratio
 from loadertop.analysis.findings.imbalance import stragglers
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.prediction.costs import Batch, Cost, Costs, Epochs
 from loadertop.analysis.prediction.overheads import overheads
 from loadertop.analysis.prediction.scheduler import PLAYED_BATCHES
-from loadertop.analysis.snapshot import LoaderView, Snapshot
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.window import Rows
 from loadertop.recording.tables import SECOND, Result
 from loadertop.recording.tally import Tally

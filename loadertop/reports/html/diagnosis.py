@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from loadertop.analysis import code, units, wording
-from loadertop.analysis.snapshot import Finding, LoaderView, Snapshot, StallView
+from loadertop.analysis.loader_view import LoaderView, StallView
+from loadertop.analysis.snapshot import Finding, Snapshot
 from loadertop.reports.html.markup import Content, Markup, bar, table, tag
 
 _MOST_FINDINGS = 30

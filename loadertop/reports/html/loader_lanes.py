@@ -9,7 +9,7 @@ from loadertop.analysis import stalls, units
 from loadertop.analysis.closeup import CloseUp
 from loadertop.analysis.history import COLUMNS, LoaderHistory
 from loadertop.analysis.lanes import Cell
-from loadertop.analysis.snapshot import LOOP, StallView
+from loadertop.analysis.loader_view import LOOP, StallView
 from loadertop.reports.html import charts
 from loadertop.reports.html.markup import Markup
 

@@ -8,8 +8,9 @@ from loadertop.analysis import units, wording
 from loadertop.analysis.closeup import close_up
 from loadertop.analysis.findings.imbalance import STRAGGLER_SLOWDOWN
 from loadertop.analysis.history import LoaderHistory
+from loadertop.analysis.loader_view import Latency, LoaderView, StallView, State, WorkerView
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import Latency, LoaderView, Snapshot, StallView, State, WorkerView
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.reports.as_text import setting_text
 from loadertop.reports.html import charts, diagnosis, loader_lanes
 from loadertop.reports.html.markup import Content, Markup, bar, facts, table, tag

@@ -9,8 +9,9 @@ from importlib import resources
 import loadertop
 from loadertop.analysis import stalls, units, wording
 from loadertop.analysis.history import History, history
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.recording import Recording
-from loadertop.analysis.snapshot import LoaderView, RunView, Snapshot
+from loadertop.analysis.snapshot import RunView, Snapshot
 from loadertop.analysis.verdict import NO_LOADER_ADVICE, verdict
 from loadertop.reports.as_text import how_it_went
 from loadertop.reports.html import charts, diagnosis, loader_section

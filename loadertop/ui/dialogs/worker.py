@@ -7,7 +7,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from loadertop.analysis import series, stalls, units, wording
-from loadertop.analysis.snapshot import LOOP, Doing, Latency, LoaderView, WorkerView
+from loadertop.analysis.loader_view import LOOP, Doing, Latency, LoaderView, WorkerView
 from loadertop.ui import charts
 from loadertop.ui.dialogs.dialog import Dialog
 from loadertop.ui.line import Line, side_by_side

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from loadertop.analysis import units
 from loadertop.analysis.lanes import Cell
-from loadertop.analysis.snapshot import EpochView
+from loadertop.analysis.loader_view import EpochView
 from loadertop.ui import charts
 from loadertop.ui.line import Line, wrapped
 from loadertop.ui.look import Look

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from loadertop.analysis import stalls, units, wording
-from loadertop.analysis.snapshot import LoaderView, SlowSample
+from loadertop.analysis.loader_view import LoaderView, SlowSample
 from loadertop.ui import charts
 from loadertop.ui.line import Line
 from loadertop.ui.look import Look

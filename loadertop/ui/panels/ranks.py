@@ -9,7 +9,8 @@ from rich.style import Style
 
 from loadertop.analysis import ranks, units
 from loadertop.analysis.lanes import Cell, Lanes
-from loadertop.analysis.snapshot import LoaderView, Snapshot, State
+from loadertop.analysis.loader_view import LoaderView, State
+from loadertop.analysis.snapshot import Snapshot
 from loadertop.ui.line import Line
 from loadertop.ui.look import Look
 from loadertop.ui.panel import Box, ScrollingPanel

@@ -5,8 +5,8 @@ from __future__ import annotations
 from itertools import accumulate, pairwise
 
 from loadertop.analysis import units
+from loadertop.analysis.loader_view import LoaderView, TimeSplit
 from loadertop.analysis.profile import Selection
-from loadertop.analysis.snapshot import LoaderView, TimeSplit
 from loadertop.ui import charts
 from loadertop.ui.line import Line
 from loadertop.ui.look import Look

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from loadertop.analysis import code, units
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.profile import FETCHING, Epochs, HotSpot, Phase, Selection
-from loadertop.analysis.snapshot import LoaderView
 from loadertop.ui import charts
 from loadertop.ui.flame import flame_lines
 from loadertop.ui.line import Line, side_by_side, wrapped

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from loadertop.analysis import units, wording
-from loadertop.analysis.snapshot import LoaderView
+from loadertop.analysis.loader_view import LoaderView
 from loadertop.ui.line import Line, shorten, side_by_side, wrapped
 from loadertop.ui.look import Look
 from loadertop.ui.panel import Box, ScrollingPanel

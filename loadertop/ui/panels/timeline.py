@@ -8,7 +8,7 @@ from textual import events
 
 from loadertop.analysis import units
 from loadertop.analysis.lanes import Lanes
-from loadertop.analysis.snapshot import LOOP, LoaderView, StageView
+from loadertop.analysis.loader_view import LOOP, LoaderView, StageView
 from loadertop.ui import charts
 from loadertop.ui.line import Line, shorten
 from loadertop.ui.panel import Box, ScrollingPanel

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from loadertop.analysis import code, stalls, units
 from loadertop.analysis.findings.imbalance import STRAGGLER_SLOWDOWN
 from loadertop.analysis.lanes import Lanes
-from loadertop.analysis.snapshot import LOOP, Doing, Latency, LoaderView, State, WorkerView
+from loadertop.analysis.loader_view import LOOP, Doing, Latency, LoaderView, State, WorkerView
 from loadertop.ui import charts
 from loadertop.ui.line import Line
 from loadertop.ui.look import Look
