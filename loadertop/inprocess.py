@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from loadertop.limits import LEAST_STALL_AFTER_S, MOST_STALL_AFTER_S
 from loadertop.probe import inject, layout, session
 
 if TYPE_CHECKING:
@@ -39,8 +40,8 @@ def record(path: str | os.PathLike[str] | None = None, *, stall_after: float | N
 
 @contextlib.contextmanager
 def record_quietly(path: str | os.PathLike[str] | None, stall_after: float | None = None) -> Iterator[Path | None]:
-    if stall_after is not None and not 0 < stall_after < 1e9:
-        raise ValueError("stall_after must be a positive number of seconds")
+    if stall_after is not None and not LEAST_STALL_AFTER_S <= stall_after < MOST_STALL_AFTER_S:
+        raise ValueError(f"stall_after must be a positive number of seconds, from {LEAST_STALL_AFTER_S}")
     if session.current and session.is_recording():
         yield _link_to_running(Path(session.current.spool), path)
         return

@@ -67,7 +67,6 @@ class Doing(Struct, frozen=True):
 
     state: State = State.FINISHED
     elapsed: float | None = None
-    task: int | None = None
     sample: int | None = None
     ready: int | None = None
     awaited_worker: int | None = None
@@ -121,7 +120,6 @@ class WorkerView(Struct, frozen=True):
     id: int
     doing: Doing
     batches: int
-    samples: int
     errors: int
     blame: float
     blame_share: float | None

@@ -35,7 +35,7 @@ def merged_run(folder: Path, parts: Sequence[RunView], unreadable: Sequence[str]
         duration=max(part.duration for part in parts),
         dropped_events=sum(part.dropped_events for part in parts),
         damaged_frames=sum(part.damaged_frames for part in parts),
-        notes=(*unreadable, *_endings(parts, lost, failed), *_notes(parts)),
+        notes=(*unreadable, *_endings(lost, failed), *_notes(parts)),
         stalls=tuple(sorted((stall for part in parts for stall in part.stalls), key=lambda stall: stall.start)),
         epoch_starts={number: starts for part in parts for number, starts in part.epoch_starts.items()},
     )
@@ -60,7 +60,7 @@ def _hosts(parts: Sequence[RunView]) -> str:
     return f"the recorder on {_names(parts)} was" if len(parts) == 1 else f"the recorders on {_names(parts)} were"
 
 
-def _endings(parts: Sequence[RunView], lost: Sequence[RunView], failed: RunView | None) -> list[str]:
+def _endings(lost: Sequence[RunView], failed: RunView | None) -> list[str]:
     notes = []
     if lost:
         since = units.clock(min(part.duration for part in lost))

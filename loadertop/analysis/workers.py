@@ -71,7 +71,6 @@ def doing(window: Window, totals: LoaderTotals, worker: int, stalls: Collection[
     return Doing(
         known_state(row.state),
         None if row.elapsed == UNKNOWN else row.elapsed / SECOND,
-        known(row.task),
         known(row.sample),
         known(row.ready),
         known(row.awaited_worker),
@@ -111,7 +110,6 @@ def worker_views(
             number,
             doing(window, totals, number, stalls, is_live),
             totals.sums.batches if number == LOOP else each.batches,
-            totals.sums.samples if number == LOOP else each.samples,
             each.errors,
             blames[number] / SECOND,
             blames[number] / all_blame if all_blame > 0 else None,

@@ -8,12 +8,13 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from loadertop.bench import arguments
-from loadertop.bench.grid import DEFAULT_TIMEOUT_S, Grid
+from loadertop.bench.grid import Grid
 from loadertop.bench.inside import channel
-from loadertop.bench.loaders import DEFAULT_REPEATS, DEFAULT_WARMUP, Timing, time_loaders
+from loadertop.bench.loaders import Timing, time_loaders
 from loadertop.bench.progress import Progress
 from loadertop.bench.results import Benchmark
 from loadertop.bench.targets import live_target
+from loadertop.limits import DEFAULT_REPEATS, DEFAULT_TIMEOUT_S, DEFAULT_WARMUP, LEAST_TIMEOUT_S, MOST_WORKERS
 
 
 def benchmark(
@@ -44,7 +45,7 @@ def benchmark(
     if channel.descriptor is not None or is_in_a_new_worker:
         raise RuntimeError('benchmark() was called inside a trial: put the call under `if __name__ == "__main__":`')
     grid = Grid(
-        arguments.axis("workers", workers, 0),
+        arguments.axis("workers", workers, 0, MOST_WORKERS),
         arguments.axis("prefetch_factors", prefetch_factors, 1),
         arguments.axis("batch_sizes", batch_sizes, 1),
     )
@@ -54,7 +55,7 @@ def benchmark(
         repeats=arguments.whole("repeats", repeats, 1),
         step_s=arguments.seconds("step", step, 0),
         device=None if device is None else str(device),
-        timeout_s=arguments.seconds("timeout", timeout, 0.001),
+        timeout_s=arguments.seconds("timeout", timeout, LEAST_TIMEOUT_S),
         keep=None if keep is None else Path(keep),
     )
     live = [live_target(name, each, timing.device) for name, each in arguments.named_functions(targets).items()]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from loadertop.limits import LONGEST_S
+
 Function = Callable[..., Any]
 Functions = Mapping[str, Function] | Iterable[Function] | Function
-LONGEST_S = 1e6
 
 
 def named_functions(given: Functions) -> dict[str, Function]:
@@ -33,21 +35,23 @@ def _name(function: object) -> str:
     return getattr(inner, "__name__", type(inner).__name__)
 
 
-def whole(name: str, value: object, least: int) -> int:
+def whole(name: str, value: object, least: int, most: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, numbers.Integral):
         raise TypeError(f"{name} takes whole numbers, not {value!r}")
     if int(value) < least:
         raise ValueError(f"{name} must be {least} or more, not {value}")
+    if int(value) > most:
+        raise ValueError(f"{name} must be {most} or less, not {value}")
     return int(value)
 
 
-def axis(name: str, values: Iterable[int] | int | None, least: int) -> list[int]:
+def axis(name: str, values: Iterable[int] | int | None, least: int, most: float = math.inf) -> list[int]:
     if values is None:
         return []
     listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     if not listed:
         raise ValueError(f"{name} is empty: leave it out to keep each target's own")
-    return [whole(name, value, least) for value in listed]
+    return [whole(name, value, least, most) for value in listed]
 
 
 def seconds(name: str, value: object, least: float) -> float:

@@ -11,8 +11,6 @@ from loadertop.analysis.units import plural
 from loadertop.bench.targets import Target
 from loadertop.bench.trial import Outcome
 
-DEFAULT_TIMEOUT_S = 60.0
-
 
 @dataclass(frozen=True)
 class Grid:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from loadertop.bench import ranking
-from loadertop.bench.grid import DEFAULT_TIMEOUT_S, Cell, Grid, cells_of, drop_twins
+from loadertop.bench.grid import Cell, Grid, cells_of, drop_twins
 from loadertop.bench.progress import Progress
 from loadertop.bench.results import Benchmark, Row, Trial, comparable_rates
 from loadertop.bench.targets import Target
@@ -17,19 +17,16 @@ from loadertop.bench.trial import Outcome, run_trial
 from loadertop.inprocess import record_quietly
 from loadertop.recording.files import SUFFIX
 
-DEFAULT_WARMUP = 5
-DEFAULT_REPEATS = 3
-
 
 @dataclass(frozen=True)
 class Timing:
-    batches: int | None = None
-    warmup: int = DEFAULT_WARMUP
-    repeats: int = DEFAULT_REPEATS
-    step_s: float = 0
-    device: str | None = None
-    timeout_s: float = DEFAULT_TIMEOUT_S
-    keep: Path | None = None
+    batches: int | None
+    warmup: int
+    repeats: int
+    step_s: float
+    device: str | None
+    timeout_s: float
+    keep: Path | None
 
 
 def time_loaders(targets: Sequence[Target], grid: Grid, timing: Timing, progress: Progress) -> Benchmark:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 from collections.abc import Callable
@@ -11,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 from click.core import ParameterSource
 
+from loadertop import limits
+from loadertop.bench import arguments
 from loadertop.cli.errors import UserError
 from loadertop.cli.options import python_option
 
@@ -27,12 +30,19 @@ _OPTIONS_BY_MODE = {
 }
 
 
-def _numbers(least: int) -> _Callback:
+def _whole(name: str, value: int, least: int, most: float = math.inf) -> int:
+    try:
+        return arguments.whole(name, value, least, most)
+    except ValueError as error:
+        raise UserError(str(error)) from None
+
+
+def _numbers(least: int, most: float) -> _Callback:
     def parse(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> list[int]:
         words = [word.strip() for text in texts for word in text.split(",")]
         if not all(re.fullmatch("[0-9]{1,9}", word) and int(word) >= least for word in words):
             raise UserError(f"{param.opts[0]} takes whole numbers from {least}, as in 2,4,8, not '{','.join(texts)}'")
-        return list(map(int, words))
+        return [_whole(param.opts[0], int(word), least, most) for word in words]
 
     return parse
 
@@ -41,22 +51,20 @@ def _seconds(least: float) -> _Callback:
     def parse(ctx: click.Context, param: click.Parameter, text: str) -> float:
         found = re.fullmatch(r"([0-9]*\.?[0-9]+) ?(ms|s)?", text)
         seconds = float(found[1]) / (1000 if found[2] == "ms" else 1) if found else -1
-        if not least <= seconds <= 1e6:
+        if not least <= seconds <= limits.LONGEST_S:
             raise UserError(f"{param.opts[0]} takes a time from {least:g} s, as in 0.05 or 50ms, not '{text}'")
         return seconds
 
     return parse
 
 
-def _axis(name: str, example: str, least: int, purpose: str) -> Callable[[Any], Any]:
-    return click.option(name, multiple=True, metavar=example, callback=_numbers(least), help=purpose)
+def _axis(name: str, example: str, least: int, purpose: str, most: float = math.inf) -> Callable[[Any], Any]:
+    return click.option(name, multiple=True, metavar=example, callback=_numbers(least, most), help=purpose)
 
 
 def _count(name: str, least: int, default: int | None, purpose: str) -> Callable[[Any], Any]:
     def check(ctx: click.Context, param: click.Parameter, value: int | None) -> int | None:
-        if value is not None and value < least:
-            raise UserError(f"{name} must be {least} or more, not {value}")
-        return value
+        return None if value is None else _whole(name, value, least)
 
     shown = default is not None
     return click.option(name, type=int, metavar="N", default=default, show_default=shown, callback=check, help=purpose)
@@ -64,12 +72,12 @@ def _count(name: str, least: int, default: int | None, purpose: str) -> Callable
 
 @click.command("bench")
 @click.argument("words", nargs=-1, metavar="FILE.py:FACTORY...")
-@_axis("--workers", "0,1,4", 0, "Worker counts to try.  [default: the loader's own]")
+@_axis("--workers", "0,1,4", 0, "Worker counts to try.  [default: the loader's own]", limits.MOST_WORKERS)
 @_axis("--prefetch-factors", "2,4", 1, "Prefetch factors to try.")
 @_axis("--batch-sizes", "32,128", 1, "Batch sizes to try.")
 @_count("--batches", 1, None, "Batches to time.  [default: a second's worth, and 20 at least]")
-@_count("--warmup", 0, 5, "Batches to skip first, or more if more are prefetched.")
-@_count("--repeats", 1, 3, "Trials of each row.")
+@_count("--warmup", 0, limits.DEFAULT_WARMUP, "Batches to skip first, or more if more are prefetched.")
+@_count("--repeats", 1, limits.DEFAULT_REPEATS, "Trials of each row.")
 @click.option("--step", default="0", metavar="SECONDS", callback=_seconds(0), help="Simulate a step after each batch.")
 @click.option("--device", metavar="DEVICE", help="Copy each batch to a device, such as cuda, and wait for it.")
 @click.option("--keep", metavar="FOLDER", help="Keep a recording of each trial.")
@@ -79,10 +87,10 @@ def _count(name: str, least: int, default: int | None, purpose: str) -> Callable
 @_count("--rows", 1, None, "Rows to read for --access or --profile.  [default: by their speed]")
 @click.option(
     "--timeout",
-    default="60",
+    default=f"{limits.DEFAULT_TIMEOUT_S:g}",
     show_default=True,
     metavar="SECONDS",
-    callback=_seconds(0.001),
+    callback=_seconds(limits.LEAST_TIMEOUT_S),
     help="Limit for the factory, for the first batch, and for the rest.",
 )
 @python_option

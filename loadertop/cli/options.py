@@ -15,6 +15,7 @@ from loadertop import preferences
 from loadertop.analysis.findings.ids import FINDING_IDS
 from loadertop.cli.errors import UserError
 from loadertop.cli.overrides import set_option
+from loadertop.limits import LEAST_STALL_AFTER_S, MOST_STALL_AFTER_S
 
 if TYPE_CHECKING:
     from loadertop.analysis.recording import Recording
@@ -40,8 +41,8 @@ class RunFlags:
 
 
 def _positive_seconds(ctx: click.Context, param: click.Parameter, value: float | None) -> float | None:
-    if value is not None and not 0.001 <= value < 1e9:
-        raise click.BadParameter("it must be a positive number of seconds, from 0.001")
+    if value is not None and not LEAST_STALL_AFTER_S <= value < MOST_STALL_AFTER_S:
+        raise click.BadParameter(f"it must be a positive number of seconds, from {LEAST_STALL_AFTER_S}")
     return value
 
 

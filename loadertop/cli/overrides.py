@@ -9,10 +9,11 @@ from typing import Any
 import click
 
 from loadertop.cli.errors import UserError
+from loadertop.limits import MOST_WORKERS
 
 # The least and the most of a number, or None for a switch.
 _SETTINGS: dict[str, tuple[int, int] | None] = {
-    "num_workers": (0, 1024),
+    "num_workers": (0, MOST_WORKERS),
     "prefetch_factor": (1, 1024),
     "persistent_workers": None,
     "in_order": None,

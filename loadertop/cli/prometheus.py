@@ -15,7 +15,7 @@ def read_address(text: str) -> tuple[str, int]:
     if not (port.isdecimal() and len(port) < 6 and int(port) < 1 << 16):
         raise UserError(f"--prometheus takes a port, or an address and a port as in 0.0.0.0:9464, not '{text}'")
     if util.find_spec("prometheus_client") is None:
-        raise UserError("--prometheus needs prometheus_client: pip install 'loadertop[prometheus]'")
+        raise UserError("--prometheus needs one more package: pip install prometheus_client")
     return host.strip("[]") or "127.0.0.1", int(port)
 
 

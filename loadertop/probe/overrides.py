@@ -32,13 +32,7 @@ def apply(loader: Any, name: str) -> None:
         return
     wanted = {key: value for key, value in _orders["settings"].items() if _is_allowed(loader, name, key, value)}
     before = {key: getattr(loader, key) for key in wanted}
-    has_workers = wanted.get("num_workers", loader.num_workers) > 0
-    # Past `__setattr__`, which refuses `persistent_workers` once a loader is built.
-    vars(loader).update(wanted)
-    if not has_workers:
-        vars(loader).update(prefetch_factor=None, persistent_workers=False, timeout=0)
-    elif loader.prefetch_factor is None:
-        vars(loader)["prefetch_factor"] = 2
+    settings.change(loader, wanted)
     _originals[id(loader)] = _spelled(before)
     weakref.finalize(loader, _originals.pop, id(loader), None).atexit = False
     if wanted != before:

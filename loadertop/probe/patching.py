@@ -9,6 +9,7 @@ from types import FunctionType, ModuleType
 from typing import Any, Callable
 
 from loadertop.probe import guard
+from loadertop.probe.ownership import HOOK_FILE
 
 _IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 
@@ -72,7 +73,7 @@ def as_function(owner: type, name: str) -> Callable[..., Any]:
             return getattr(super(owner, self), name)(*args, **kwargs)
         return inherited.__get__(self, type(self))(*args, **kwargs)
 
-    method.__code__ = method.__code__.replace(co_filename=guard.HOOK_FILE)
+    method.__code__ = method.__code__.replace(co_filename=HOOK_FILE)
     return functools.wraps(inherited, updated=())(method)
 
 

@@ -1,4 +1,4 @@
-"""Describes a DataLoader without running the user's sampler code, which may draw random numbers."""
+"""Reads and changes a DataLoader's settings without running the user's sampler code, which may draw random numbers."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from loadertop.probe.signals import reraise_if_from_handler
 # Their samplers draw nothing in `__len__`.
 _KNOWN_SAMPLERS = ("torch.utils.data", "torchdata.stateful_dataloader", "accelerate.data_loader")
 _PLAIN = ("batch_size", "num_workers", "prefetch_factor", "persistent_workers", "in_order", "pin_memory", "drop_last")
+TORCH_PREFETCH_FACTOR = 2
 
 
 def describe(loader: Any) -> dict[str, object]:
@@ -45,6 +46,16 @@ def _sampling(loader: Any) -> dict[str, object]:
         return {"batch_sampler": _name(batches)}
     # Accelerate rebuilds a loader around its batch sampler, which is then the one to know the settings.
     return {"sampler": _name(batches.sampler), "batch_size": batches.batch_size, "drop_last": batches.drop_last}
+
+
+def change(loader: Any, wanted: dict[str, Any]) -> None:
+    """Also sets what torch's constructor would have, with that number of workers."""
+    fields = vars(loader)  # past `__setattr__`, which refuses most changes once a loader is built
+    fields.update(wanted)
+    if not loader.num_workers:
+        fields.update(prefetch_factor=None, persistent_workers=False, timeout=0)
+    elif loader.prefetch_factor is None:
+        fields["prefetch_factor"] = TORCH_PREFETCH_FACTOR
 
 
 def resumed_workers(loader: Any) -> int | None:

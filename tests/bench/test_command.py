@@ -209,6 +209,7 @@ def test_targets_from_packages_and_modules_are_told_apart():
         ("data.py:slow data.py:slow", "named twice"),
         ("data.py:slow --workers 1,,x", "--workers takes whole numbers"),
         ("data.py:slow --workers -1", "--workers takes whole numbers"),
+        ("data.py:slow --workers 4,100000", "--workers must be 1024 or less"),
         ("data.py:slow --batches 0", "--batches must be 1 or more"),
         ("data.py:slow --timeout nan", "--timeout takes a time"),
         ("data.py:slow --check", "needs two targets"),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
+from collections.abc import Sequence
 
 from loadertop.analysis import units
 from loadertop.analysis.findings.case import GENERAL, Case, Gain, mean
@@ -69,13 +70,19 @@ def straggler_worker(case: Case) -> Finding | None:
     )  # fmt: skip
 
 
+def ran_dry(paces: Sequence[Pace]) -> list[int]:
+    """The places of the workers whose stream ended with hardly a batch made."""
+    most = max((pace.batches for pace in paces), default=0)
+    return [number for number, pace in enumerate(paces) if pace.dry and pace.batches < _IDLE_SHARE * most]
+
+
 def idle_workers(case: Case) -> Finding | None:
     count = case.loader.num_workers or 0
     paces = [case.tally.workers.get(number, Pace()) for number in range(min(count, 1024))]
     batches = [pace.batches for pace in paces]
     if count < 2 or not case.is_stream or max(batches) < _LEAST_BATCHES:
         return None
-    idle = [number for number, pace in enumerate(paces) if pace.dry and pace.batches < _IDLE_SHARE * max(batches)]
+    idle = ran_dry(paces)
     if not idle and case.workers > _MOST_EVEN_SHARE * count:
         return None
     if not idle:

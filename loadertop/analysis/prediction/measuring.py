@@ -6,7 +6,7 @@ import numpy as np
 
 from loadertop.analysis.bins import Floats
 from loadertop.analysis.findings.case import Case, ratio
-from loadertop.analysis.findings.imbalance import stragglers
+from loadertop.analysis.findings.imbalance import ran_dry, stragglers
 from loadertop.analysis.loader_view import LoaderView
 from loadertop.analysis.prediction.costs import Batch, Cost, Costs, Epochs
 from loadertop.analysis.prediction.overheads import overheads
@@ -19,7 +19,6 @@ from loadertop.recording.tally import Tally
 LEAST_BATCHES = 10
 _RUN_OF_BATCHES = 50
 _LEAST_CORES = 0.25
-_IDLE_SHARE = 0.25
 _UNEVENNESS = 1.05
 
 
@@ -162,7 +161,6 @@ def _free_cores(case: Case, machine: Rows, calls: Rows, local_ranks: int) -> flo
 
 
 def _shards(case: Case) -> int | None:
-    paces = case.tally.workers.values()
-    most = max((pace.batches for pace in paces), default=0)
-    idle = sum(pace.dry > 0 and pace.batches < _IDLE_SHARE * most for pace in paces)
+    paces = list(case.tally.workers.values())
+    idle = len(ran_dry(paces))
     return max(len(paces) - idle, 1) if idle and case.is_stream else None

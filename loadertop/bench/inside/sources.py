@@ -12,11 +12,11 @@ from typing import Any, NamedTuple
 from loadertop.bench.inside.channel import Unfit, tell
 from loadertop.probe.batches import SampleCounter
 from loadertop.probe.layout import UNKNOWN
+from loadertop.probe.settings import TORCH_PREFETCH_FACTOR, change
 from loadertop.probe.watching import watch
 
 DEFAULT_BATCH_SIZE = 32
 SETTINGS = ("num_workers", "prefetch_factor", "batch_size")
-_TORCH_PREFETCH_FACTOR = 2
 _inherited_iterators: list[object] = []
 
 
@@ -32,7 +32,7 @@ class Source:
         self.workers: int = settings.get("num_workers") or 0
         if not self.workers:
             self.settings["prefetch_factor"] = None
-        self.in_flight: int = self.workers * (self.settings["prefetch_factor"] or _TORCH_PREFETCH_FACTOR)
+        self.in_flight: int = self.workers * (self.settings["prefetch_factor"] or TORCH_PREFETCH_FACTOR)
         self.is_stream = False
         self._by_shape = SampleCounter()
         self.unpack: Callable[[Any], tuple[Any, int | None]] = lambda batch: (batch, self.count_by_shape(batch))
@@ -96,11 +96,7 @@ def _configure(loader: Any, wanted: dict[str, int]) -> list[str]:
     fields = vars(loader)  # past `__setattr__`, which refuses most changes once a loader is built
     # Dropping it would stop the persistent workers of the process that this one was forked from.
     _inherited_iterators.append(fields.get("_iterator"))
-    fields.update({name: wanted[name] for name in applies if name in wanted}, _iterator=None)
-    if not loader.num_workers:
-        fields.update(prefetch_factor=None, persistent_workers=False, timeout=0)
-    elif loader.prefetch_factor is None:
-        fields["prefetch_factor"] = _TORCH_PREFETCH_FACTOR
+    change(loader, {"_iterator": None, **{name: wanted[name] for name in applies if name in wanted}})
     if loader.batch_size is not None:
         applies.append("batch_size")
         if wanted.get("batch_size", loader.batch_size) != loader.batch_size:

@@ -85,10 +85,10 @@ def _tally(look: Look, loader: LoaderView, worker: WorkerView | None) -> Line:
     return _facts(look, facts + ([("against the rest", f"{worker.slowdown:.1f}×")] if worker.slowdown else []))
 
 
-def _facts(look: Look, facts: list[tuple[str, str]], gap: str = "   ") -> Line:
+def _facts(look: Look, facts: list[tuple[str, str]]) -> Line:
     line = Line()
     for name, value in facts:
-        line.add(f"{gap if line.width else ''}{name} ", look.muted).add(value, look.strong)
+        line.add(f"{'   ' if line.width else ''}{name} ", look.muted).add(value, look.strong)
     return line
 
 

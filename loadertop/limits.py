@@ -1,0 +1,9 @@
+"""The bounds and defaults that a flag and its Python argument share."""
+
+MOST_WORKERS = 1024
+LEAST_STALL_AFTER_S, MOST_STALL_AFTER_S = 0.001, 1e9
+
+DEFAULT_WARMUP = 5
+DEFAULT_REPEATS = 3
+DEFAULT_TIMEOUT_S = 60.0
+LEAST_TIMEOUT_S, LONGEST_S = 0.001, 1e6
