@@ -16,7 +16,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from loadertop.analysis.recording import Recording
-from loadertop.recording.liveness import is_running
+from loadertop.recording.procfs import is_running
 from loadertop.reports.as_prometheus import metrics
 
 _POLL_S = 0.5

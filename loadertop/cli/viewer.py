@@ -19,8 +19,13 @@ def require_terminal(command: str) -> None:
         raise UserError(f"{command} needs a terminal. Without one, use: loadertop report")
 
 
-def run_app(app: LoadertopApp, relayed: Iterable[int] = (), relay: Callable[[int], None] | None = None) -> None:
-    """The signals in `relayed` are the job's. Of the others, those that ask to end close the viewer."""
+def run_app(
+    app: LoadertopApp,
+    relayed: Iterable[int] = (),
+    relay: Callable[[int], None] | None = None,
+    early: Iterable[int] = (),
+) -> None:
+    """The signals in `relayed` are the job's, and `early` has those that came before. Others close the viewer."""
 
     def on_signal(number: int, frame: object) -> None:
         if relay and number in relayed:
@@ -38,7 +43,8 @@ def run_app(app: LoadertopApp, relayed: Iterable[int] = (), relay: Callable[[int
     for number in {signal.SIGTERM, signal.SIGINT, *relayed}:
         signal.signal(number, on_signal)
     signal.signal(signal.SIGHUP, on_hangup)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, set(relayed))
+    for early_number in early:
+        on_signal(early_number, None)
     app.driver_class = Driver
     with contextlib.suppress(KeyboardInterrupt), guarding_the_terminal():
         app.run()

@@ -23,8 +23,8 @@ def run_with_screen(job: Job, options: RunOptions, flags: RunFlags) -> int:
     look, theme_problem = choose_look(flags.theme, flags.ascii_only)
     launch = Launch(options, keeps_output=True)
     remote = RemoteJob(launch.control_path)
+    early_signals = _hold_signals()
     launch.start_keeper(job.argv, *terminal_size(*shutil.get_terminal_size()))
-    signal.pthread_sigmask(signal.SIG_BLOCK, _RELAYED)  # until the viewer is there to relay them
     remote.has_answered.wait()
     if remote.pid is None:
         launch.abandon()
@@ -43,7 +43,7 @@ def run_with_screen(job: Job, options: RunOptions, flags: RunFlags) -> int:
             app = LoadertopApp(
                 recording, look, remote, owns_job=True, message=theme_problem, trouble=launch.recorder_failure
             )
-            run_app(app, _RELAYED, remote.relay)
+            run_app(app, _RELAYED, remote.relay, early_signals)
             silenced = recording.silenced
     except RecordingError as error:
         say(str(error))
@@ -53,3 +53,12 @@ def run_with_screen(job: Job, options: RunOptions, flags: RunFlags) -> int:
     launch.finish()
     print_closing(launch.path, launch.recorder_failure(), look.ascii_only, silenced)
     return _KEEPER_LOST if remote.return_code is None else exit_code(remote.return_code)
+
+
+def _hold_signals() -> list[int]:
+    """Until the viewer is there to relay them. A mask would not do: it leaves other threads to die of them."""
+    held: list[int] = []
+    for number in _RELAYED:
+        if signal.getsignal(number) != signal.SIG_IGN:  # which the job is to inherit
+            signal.signal(number, lambda number, frame: held.append(number))
+    return held

@@ -15,7 +15,7 @@ from loadertop.recorder.outbox import Outbox
 from loadertop.recorder.rings import claim_new_rings
 from loadertop.recorder.stalllog import StallLog
 from loadertop.recorder.workers import Told, WorkerTrack
-from loadertop.recording.liveness import is_running, stat_fields
+from loadertop.recording.procfs import is_running, stat_fields
 from loadertop.recording.tables import Activity, State
 
 

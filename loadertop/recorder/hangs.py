@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from loadertop.probe.ownership import OWN_FILES, TORCH_DATA, is_library
-from loadertop.recording.liveness import stat_fields
+from loadertop.recording.procfs import stat_fields
 
 _SPY_PATIENCE_S = 10
 _TORCH_FETCH = os.path.join(TORCH_DATA, "_utils", "")

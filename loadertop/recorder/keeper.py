@@ -49,9 +49,7 @@ class Keeper(Supervisor):
             self.flush()
             return
         code = self.wait()
-        if self.was_asked_to_stop:  # a shell script leaves its children running
-            with contextlib.suppress(OSError):
-                os.killpg(self._group, signal.SIGTERM)
+        self._group = 0  # the number may pass to another process now
         os.close(self._slave)
         deadline = time.monotonic() + _LAST_WORDS_S
         while self._read() and time.monotonic() < deadline:

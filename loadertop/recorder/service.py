@@ -26,7 +26,7 @@ from loadertop.recorder.outcomes import exit_code, signal_name
 from loadertop.recorder.relay import RELAYED
 from loadertop.recorder.transcript import Transcript
 from loadertop.recorder.vitals import VitalsSampler
-from loadertop.recording.liveness import is_running
+from loadertop.recording.procfs import is_running
 from loadertop.recording.records import Ending, Header
 from loadertop.recording.tables import SECOND, Activity, to_table
 from loadertop.recording.writer import Writer

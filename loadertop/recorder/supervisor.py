@@ -18,15 +18,16 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from loadertop.recorder.control import NUMBER, ControlServer, Topic
 from loadertop.recorder.outcomes import StartError
 from loadertop.recorder.relay import RELAYED, SignalRelay
+from loadertop.recorder.stopping import Stopping
 
 _FLUSH_S = 10
+_STOPPING_POLL_S = 0.1
 
 
 class Supervisor:
     def __init__(self, listener: socket.socket) -> None:
         self.selector = selectors.DefaultSelector()
         self.server = ControlServer(listener, self.selector, self.handle_request)
-        self.was_asked_to_stop = False
         self._wakeups, wakeup_writer = os.pipe()
         os.set_blocking(self._wakeups, False)
         os.set_blocking(wakeup_writer, False)
@@ -34,6 +35,7 @@ class Supervisor:
         self.selector.register(self._wakeups, selectors.EVENT_READ, self._on_wakeup)
         self._job: subprocess.Popen[bytes] | None = None
         self._relay: SignalRelay | None = None
+        self._stopping: Stopping | None = None
 
     def start(self, command: Sequence[str], environment: Mapping[str, str], terminal: int | None = None) -> int:
         """Start the job with this process's stdio, or in a group of its own on `terminal`. Returns its pid."""
@@ -71,7 +73,7 @@ class Supervisor:
         return self._job.pid
 
     def wait(self) -> int:
-        """Serve until the job ends, and return its return code."""
+        """Serve until the job ends, with its children if it was asked to stop, and return its return code."""
         assert self._job is not None
         while (code := self._job.poll()) is None:
             due = self._relay.seconds_to_next() if self._relay else None
@@ -83,6 +85,9 @@ class Supervisor:
                 self.selector.unregister(self._relay.answers)
             self._relay.close()
             self._relay = None
+        while self._stopping and self._stopping.proceed():
+            self.serve(_STOPPING_POLL_S)
+        self._stopping = None
         return code
 
     def announce_exit(self, code: int) -> None:
@@ -106,7 +111,7 @@ class Supervisor:
             return []
 
     def handle_request(self, topic: int, body: bytes) -> None:
-        if self._job is None or self._job.returncode is not None:
+        if self._job is None or (self._job.returncode is not None and self._stopping is None):
             return
         if topic == Topic.RELAY and self._relay:
             received = [list(body[:1])]
@@ -114,8 +119,9 @@ class Supervisor:
         elif topic == Topic.RELAY:
             self._forward(body[:1])
         elif topic in (Topic.STOP, Topic.KILL):
-            self.was_asked_to_stop = True
-            # The pid alone: workers that die first would break a checkpoint handler with torch's error.
+            self._stopping = self._stopping or Stopping(self._job.pid)
+            if topic == Topic.KILL:
+                self._stopping.kill()
             self._job.send_signal(signal.SIGTERM if topic == Topic.STOP else signal.SIGKILL)
 
     def _on_wakeup(self, events: int) -> None:
@@ -125,10 +131,12 @@ class Supervisor:
             self._forward(self.take_signals())
 
     def _forward(self, numbers: Iterable[int]) -> None:
-        """Where no witness could be started, a signal that comes twice is better than one that never does."""
+        """Where there is no witness, a signal that comes twice is better than one that never does."""
         for number in numbers:
             if self._job:
                 self._job.send_signal(number)
+            if self._stopping:
+                self._stopping.send(number)
 
     def _on_report(self, events: int) -> None:
         if self._relay and not self._relay.read_reports():

@@ -8,6 +8,7 @@ import socket
 import time
 from pathlib import Path
 
+from loadertop.recording.procfs import is_running
 from loadertop.recording.records import Header
 
 # Ticks come twice a second. The rest allows for NFS caching and for clocks that differ between machines.
@@ -34,18 +35,3 @@ def is_being_written(header: Header | None, heartbeat_wall_ms: int, seen_growing
     if all(abs(time.time() - sign) > LOST_AFTER_S for sign in (last_sign, last_sign + skew, seen_growing_at)):
         return False
     return not is_local(header) or is_running(header.recorder_pid)
-
-
-def stat_fields(folder: Path) -> list[bytes]:
-    """Of a process or a thread in /proc, from its state on. The name before that may hold anything."""
-    return (folder / "stat").read_bytes().rpartition(b")")[2].split()
-
-
-def is_running(pid: int) -> bool:
-    try:
-        os.kill(pid, 0)
-        return stat_fields(Path(f"/proc/{pid}"))[0] != b"Z"
-    except (ProcessLookupError, OverflowError):
-        return False
-    except OSError:  # another user's process, or a system with no /proc
-        return True

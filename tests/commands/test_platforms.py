@@ -24,7 +24,7 @@ NO_PROC = """
     os.open, os.stat, os.listdir = hiding(os.open), hiding(os.stat), hiding(os.listdir)
     for name in ("cpu_affinity", "io_counters", "rlimit"):
         delattr(psutil.Process, name)
-    del psutil.RLIMIT_NOFILE
+    del psutil.RLIMIT_NOFILE, os.sched_getaffinity
 """
 JOB = """
     import time
@@ -42,11 +42,14 @@ JOB = """
 """
 
 
-def test_without_proc_only_its_own_metrics_are_lost():
+def without_proc():
     Path("hidden").mkdir()
     write_script(NO_PROC, "hidden/sitecustomize.py")
-    variables = os.environ | {"PYTHONPATH": str(Path("hidden").absolute())}
-    done = loadertop("-o", "run.ltop", "--stall-after", "1", write_script(JOB), env=variables)
+    return os.environ | {"PYTHONPATH": str(Path("hidden").absolute())}
+
+
+def test_without_proc_only_its_own_metrics_are_lost():
+    done = loadertop("-o", "run.ltop", "--stall-after", "1", write_script(JOB), env=without_proc())
     assert (done.returncode, done.stdout) == (0, "1770\n"), done.stderr
     found = report()
     (loader,), (stall,) = found["loaders"], [each for each in found["stalls"] if each["sample"] == 30]
@@ -55,6 +58,13 @@ def test_without_proc_only_its_own_metrics_are_lost():
     assert (loader["fetch_shares"]["queued"], loader["hot_spots"][0]["function"]) == (None, "read_clip")
     assert loader["fetch_shares"]["cpu"] is not None
     assert found["machine"]["mean_cores_used"] is not None
+
+
+def test_without_proc_a_loader_can_be_timed():
+    write_script("def make(): return [[1, 2]] * 50", "data.py")
+    done = loadertop("bench", "data.py:make", "--batches", "10", "--repeats", "1", env=without_proc())
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "make" in done.stdout
 
 
 def test_windows_is_told_what_to_do():

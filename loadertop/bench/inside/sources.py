@@ -76,7 +76,7 @@ def open_source(made: Made, wanted: dict[str, int], name: str) -> Source:
         applies = {*made.taken, *_configure(product, wanted)}
         source = _counted(product, made.taken)
     tell("settings", {"values": source.settings, "applies": sorted(applies)})
-    cores = len(os.sched_getaffinity(0))
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     if source.workers > cores:
         tell("note", f"more workers than the {cores} usable cores" if cores > 1 else "the workers share one core")
     return source
