@@ -42,11 +42,13 @@ class Blocks:
         self._all_batches = int(loader.spent.batches)
         self._all_fetches = loader.fetch.count if loader.fetch else 0
         self._batches = self._fetches = 0
+        self._reached: tuple[Rows, Rows] = np.zeros(1, np.int64), np.zeros(1, np.int64)  # times, and their blocks
 
     def add_calls(self, calls: Rows) -> None:
         batches = np.maximum(calls["batches"], 0)
         block = self._block(self._batches + np.cumsum(batches) - batches, self._all_batches)
         self._batches += int(batches.sum())
+        self._reached = np.append(0, calls["time"]), np.append(self._reached[1][-1], block)
         startup = np.where(calls["is_startup"] != 0, calls["wait"] - calls["shutdown"], 0)
         self._add("batches", block, batches)
         self._add("samples", block, calls["samples"])
@@ -76,6 +78,13 @@ class Blocks:
             self._add_by_epoch(name, steps, steps["duration"])
             self._add_by_epoch(f"{name}s", steps, np.ones(len(steps)))
 
+    def add_loop_costs(self, costs: Rows) -> None:
+        """After the calls of the same ticks. A row sums a few seconds, and counts in the block in which they end."""
+        times, blocks = self._reached
+        block = blocks[np.maximum(np.searchsorted(times, costs["time"], "right") - 1, 0)]
+        self._add("gpu_wait", block, costs["gpu_wait"])
+        self._add("gpu_idle", block, costs["gpu_idle"])
+
     def _block(self, positions: Rows, total: int) -> Rows:
         rounds = max(total // self._round, 1)
         block: Rows = np.clip(positions // self._round * self.count // rounds, 0, self.count - 1)
@@ -104,3 +113,6 @@ def fill(recording: Recording, snapshot: Snapshot, by_loader: Mapping[int, Block
         for loader, work in scan.grouped(piece.work(), "loader"):
             if loader in by_loader:
                 by_loader[loader].add_work(work)
+        for loader, costs in scan.grouped(piece.loop_costs(), "loader"):
+            if loader in by_loader:
+                by_loader[loader].add_loop_costs(costs)

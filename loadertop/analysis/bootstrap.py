@@ -31,6 +31,7 @@ _MEANS = {
     "collate": "collates",
     "handover": "handovers",
 }
+_SHARES = ("wait", "gpu_idle")
 
 Margins = tuple[float, float]
 
@@ -53,7 +54,7 @@ def margins(before: Blocks, after: Blocks, by_batches: bool) -> dict[str, Margin
     with np.errstate(all="ignore"):
         old, new = (_draws(blocks, weights, random, by_batches) for blocks in (before, after))
         for name in old.keys() & new.keys():
-            changes = new[name] - old[name] if name == "wait" else np.log(new[name] / old[name])
+            changes = new[name] - old[name] if name in _SHARES else np.log(new[name] / old[name])
             errors = changes[1:] - changes[0]
             errors = errors[np.isfinite(errors)]
             if len(errors) >= _DRAWS * 0.99:
@@ -74,6 +75,7 @@ def _draws(blocks: Blocks, weights: Floats, random: np.random.Generator, by_batc
     time = wait + total("compute")
     draws = {"throughput": total("batches" if by_batches else "samples") / time, "wait": wait / time}
     draws |= {name: total(name) / total(counted) for name, counted in _MEANS.items()}
+    draws["gpu_idle"] = draws["wait"] * total("gpu_idle") / total("gpu_wait")
     draws["startup"] = startup
     draws |= {name: seldom(name, f"{name}s") for name in ("worker_start", "worker_init")}
     for name, histogram in blocks.histograms.items():

@@ -121,9 +121,7 @@ def _compare_loaders(
         values = figure.of(old), figure.of(new)
         if name == "throughput" and by_batches:
             values = old.spent.batches_per_s, new.spent.batches_per_s
-        changes[name] = _change(
-            figure, *values, margins.get("wait" if name == "gpu_idle" else name), _floor(figure, values[0] or 0, old)
-        )
+        changes[name] = _change(figure, *values, margins.get(name), _floor(figure, values[0] or 0, old))
     if old.unit != new.unit and not by_batches:
         throughput = changes["throughput"]
         changes["throughput"] = Change(throughput.figure, throughput.before, throughput.after, "unknown")

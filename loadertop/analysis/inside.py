@@ -14,20 +14,26 @@ def profile(evidence: Evidence, code: CodeView, is_inline: bool) -> Profile:
     return Profile({key: dict(times) for key, times in evidence.profile.items()}, evidence.looks, is_inline, code)
 
 
-def costs(evidence: Evidence) -> dict[str, FetchCosts]:
+def has_quota(usable_millicores: int, evidence: Evidence) -> bool:
+    """Whether a cgroup allows less than the workers' cores. The time for which it holds them back is no queueing."""
+    return 0 < usable_millicores < evidence.worker_millicores
+
+
+def costs(evidence: Evidence, is_inline: bool, usable_millicores: int) -> dict[str, FetchCosts]:
     tallies = {"all": joined((evidence.first, evidence.later)), "first": evidence.first, "later": evidence.later}
+    is_throttled = has_quota(usable_millicores, evidence)
     return {
-        name: FetchCosts(tally.fetch / tally.fetches / SECOND, _split(tally))
+        name: FetchCosts(tally.fetch / tally.fetches / SECOND, _split(tally, is_inline, is_throttled))
         for name, tally in tallies.items()
         if tally.fetches > 0
     }
 
 
-def _split(tally: Tally) -> TimeSplit | None:
-    if tally.clocked <= 0:
+def _split(tally: Tally, is_inline: bool, is_throttled: bool) -> TimeSplit | None:
+    cpu = tally.cpu_share(is_inline)
+    if cpu is None:
         return None
-    cpu = min(tally.cpu / tally.clocked, 1)
-    queued = tally.queued_share
+    queued = None if is_throttled or tally.queued_share is None else min(tally.queued_share, 1 - cpu)
     return TimeSplit(cpu, queued, 1 - cpu - (queued or 0))
 
 

@@ -76,7 +76,7 @@ def loader_view(
         batch_bytes=totals.bytes / totals.weighed_batches if totals.weighed_batches > 0 else None,
         slowest_samples=workers.slowest(views.values(), by_worker=kind == "iterable"),
         profile=inside.profile(totals.evidence, CodeView(run.code), is_inline=not count),
-        costs=inside.costs(totals.evidence),
+        costs=inside.costs(totals.evidence, not count, run.machine.usable_millicores),
         own_stages=inside.own_stages(totals.evidence, CodeView(run.code)),
         first_startup=(totals.evidence.first.startup + totals.evidence.first.startup_sampler) / SECOND,
         unavoidable_wait=_unavoidable_wait(totals, has_workers=bool(count)),

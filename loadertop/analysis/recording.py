@@ -105,8 +105,8 @@ class Recording:
 
     def whole_forecaster(self, loader: LoaderView) -> Forecaster:
         """As of the loader's last batch, which may be long before the end."""
-        last = max((epoch.end for epoch in loader.epochs), default=0)
-        return self.forecaster(self.snapshot(last + _LATE_ROWS_S, loader.id, is_advised=False), loader.id)
+        last = max((epoch.end + _LATE_ROWS_S for epoch in loader.epochs), default=None)
+        return self.forecaster(self.snapshot(last, loader.id, is_advised=False), loader.id)
 
     def _advisor(self, snapshot: Snapshot, loader: int) -> Advisor | None:
         known, batches = self._advisors.get(loader), self._cases[loader].loader.spent.batches

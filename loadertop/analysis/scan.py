@@ -12,7 +12,7 @@ from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.window import Rows, to_array
 from loadertop.recording.cursor import ticks_between
 from loadertop.recording.records import Tick
-from loadertop.recording.tables import SECOND, Call, Gpu, Machine, Work, row_count
+from loadertop.recording.tables import SECOND, Call, Gpu, LoopCosts, Machine, Work, row_count
 
 _ROWS_A_PIECE = 30_000
 _ROWS_A_TICK_WEIGHS = 20
@@ -36,6 +36,9 @@ class Piece:
 
     def work(self) -> Rows:
         return to_array(((time, tick.work) for time, tick in self.stamped), Work)
+
+    def loop_costs(self) -> Rows:
+        return to_array(((time, tick.loop_costs) for time, tick in self.stamped), LoopCosts)
 
     def machine(self) -> Rows:
         return to_array(((time, tick.machine) for time, tick in self.stamped), Machine)

@@ -33,15 +33,10 @@ def run_trial(argv: Sequence[str], options: RunOptions, has_enough: Callable[[Sn
     stop_file, log = launch.spool / "stop", launch.path.with_suffix(".log")
     orders = replace(options.orders, stop_file=str(stop_file), owner=os.getpid())
     try:
-        with open(os.open(log, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as output:
-            # In a session of its own, so that Ctrl-C stops it the same careful way.
-            job = subprocess.Popen(
-                argv, env=launch.job_environment(orders), stdin=subprocess.DEVNULL, stdout=output, stderr=output,
-                start_new_session=True,
-            )  # fmt: skip
-    except OSError as error:
+        job = _start(argv, launch.job_environment(orders), log)
+    except StartError:
         launch.abandon()
-        raise StartError(f"cannot run {argv[0]}: {error.strerror}") from None
+        raise
     launch.adopt(job.pid)
     try:
         with Recording(launch.path) as recording:
@@ -58,6 +53,23 @@ def run_trial(argv: Sequence[str], options: RunOptions, has_enough: Callable[[Sn
             with contextlib.suppress(OSError):
                 os.killpg(job.pid, signal.SIGKILL)
             launch.release(job.wait())
+
+
+def _start(argv: Sequence[str], environment: dict[str, str], log: Path) -> subprocess.Popen[bytes]:
+    try:
+        output = os.open(log, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    except OSError as error:
+        raise StartError(f"cannot write {log}: {error.strerror}") from None
+    try:
+        # In a session of its own, so that Ctrl-C stops it the same careful way.
+        return subprocess.Popen(
+            argv, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output, start_new_session=True
+        )
+    except OSError as error:
+        log.unlink()
+        raise StartError(f"cannot run {argv[0]}: {error.strerror}") from None
+    finally:
+        os.close(output)
 
 
 def _stop(job: subprocess.Popen[bytes], stop_file: Path) -> None:

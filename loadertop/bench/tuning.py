@@ -134,7 +134,7 @@ class Tuner:
         changes, options = search.changes(settings, own), self._plan.options
         source = max(self._forecasters, key=lambda each: self._tried[each].rate or 0)
         gain = self._forecasters[source].rate(settings) / self._forecasters[source].recorded_rate
-        orders = replace(options.orders, settings=changes, loader=_REPEAT_MARK.sub("", self._name))
+        orders = replace(options.orders, settings=changes, loader=_REPEAT_MARK.sub("", self._name), is_whole_name=True)
         run = run_trial(self._plan.argv, replace(options, orders=orders), self._has_enough)
         trial = Trial(changes, run, predicted=(self._tried[source].rate or 0) * gain)
         if run.exit_code:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import click
@@ -23,7 +24,7 @@ def command(folder: str | None) -> int:
 
     place = Path(folder) if folder else default_folder()
     try:
-        paths = [each.path for each in entries(place)] if folder or place.exists() else []
+        paths = [each.path for each in entries(place)] if folder or os.path.exists(place) else []
     except RecordingError as error:
         raise UserError(str(error)) from None
     if not paths:

@@ -69,9 +69,10 @@ class _RunQueue:
             self.descriptor = UNKNOWN  # if the job closed it, the number may be the job's by now
             return UNKNOWN
 
-    def __del__(self, close: Callable[[int], None] = os.close) -> None:
+    def __del__(self, close: Callable[[int], None] = os.close, getpid: Callable[[], int] = os.getpid) -> None:
         try:
-            if self.descriptor >= 0:
+            # A forked child may have closed what it inherited, and given the number to a file of its own.
+            if self.descriptor >= 0 and self.pid == getpid():
                 close(self.descriptor)
         except OSError:
             pass

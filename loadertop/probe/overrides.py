@@ -28,7 +28,9 @@ def original_settings(loader: object) -> str | None:
 
 def apply(loader: Any, name: str) -> None:
     """Call just before an iterator is made. By then the loader has its name, and frameworks have rebuilt it."""
-    if id(loader) in _originals or _is_inside_a_dataset() or _orders["loader"].casefold() not in name.casefold():
+    meant = _orders["loader"]
+    is_meant = meant == name if _orders["is_whole_name"] else meant.casefold() in name.casefold()
+    if id(loader) in _originals or _is_inside_a_dataset() or not is_meant:
         return
     wanted = {key: value for key, value in _orders["settings"].items() if _is_allowed(loader, name, key, value)}
     before = {key: getattr(loader, key) for key in wanted}

@@ -48,6 +48,7 @@ class Orders:
     settings: Mapping[str, int | bool] = field(default_factory=dict)
     loader: str = ""  # a part of the names of the loaders that get the settings
     force: bool = False
+    is_whole_name: bool = False  # of `loader`
     stop_file: str | None = None  # once it exists, the job exits at its next request for a batch
     owner: int | None = None  # or once this process is gone
 
@@ -145,6 +146,7 @@ class Launch:
 
     def abandon(self) -> None:
         """The job never started, so there is nothing to keep."""
+        self.listener.close()  # which tells the recorder, if no parent has
         self.finish()
         self.path.unlink(missing_ok=True)
 

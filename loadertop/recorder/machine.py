@@ -35,11 +35,12 @@ class MachineSampler:
             row = row._replace(job_cpu_permille=round(1000 * usage.cpu_s / interval))
         if usage.read_bytes is not None:
             row = row._replace(disk_read_kib_per_s=round(usage.read_bytes / 1024 / interval))
-        return self._with_memory(self._with_cores(row, pids)), usage.rows
-
-    def _with_cores(self, row: Machine, pids: list[int]) -> Machine:
         # The job's own processes say more than its launcher: `taskset` or `srun` may lie between them.
         members = self._job.among(pids or [self._job_pid])
+        row = self._with_cores(row, members)
+        return self._with_memory(row, members[0].pid if members else self._job_pid), usage.rows
+
+    def _with_cores(self, row: Machine, members: list[psutil.Process]) -> Machine:
         allowed: set[int] = set()
         for process in members:
             with contextlib.suppress(psutil.Error, OSError):
@@ -68,13 +69,13 @@ class MachineSampler:
         host, taken = (min(max(round(1000 * part / total), 0), 1000) for part in (busy, stolen))
         return row._replace(host_cpu_permille=host, stolen_permille=taken)
 
-    def _with_memory(self, row: Machine) -> Machine:
+    def _with_memory(self, row: Machine, pid: int) -> Machine:
         with contextlib.suppress(OSError):
             host = psutil.virtual_memory()
             row = row._replace(
                 memory_used_mib=(host.total - host.available) >> 20,
                 memory_total_mib=host.total >> 20,
-                memory_free_mib=memory.free_bytes(self._job_pid, host.available) >> 20,
+                memory_free_mib=memory.free_bytes(pid, host.available) >> 20,
             )
         with contextlib.suppress(OSError):
             shm = shutil.disk_usage("/dev/shm")

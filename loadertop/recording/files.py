@@ -56,7 +56,7 @@ def entries(folder: Path, known: dict[Path, Entry] | None = None) -> list[Entry]
         paths = [path for path in folder.iterdir() if path.suffix == SUFFIX]
     except OSError as error:
         raise RecordingError(f"cannot read {folder}: {error.strerror}") from None
-    found = [(known or {}).get(path) or (entry(path) if path.is_file() else None) for path in paths]
+    found = [(known or {}).get(path) or (entry(path) if os.path.isfile(path) else None) for path in paths]
     return sorted(filter(None, found), key=lambda each: (each.began, each.path), reverse=True)
 
 
@@ -103,9 +103,9 @@ def _is_late(files: list[Entry], run: list[Entry]) -> bool:
 def resolve(named: str | None, prefer_live: bool = False) -> tuple[Path, list[Entry]]:
     """A file, or else a folder and the files of its newest run."""
     path = Path(named) if named else default_folder()
-    if named and not path.is_dir():
+    if named and not os.path.isdir(path):
         return path, []
-    found = runs(entries(path)) if path.is_dir() else []
+    found = runs(entries(path)) if os.path.isdir(path) else []
     if not found:
         raise RecordingError(f"no recording in {path}/. Make one with `loadertop train.py`, or name a file")
     # A file that has only just been made has no header yet, and must not hide the run that it joins.

@@ -83,6 +83,11 @@ class Tally(Struct, omit_defaults=True):
     stolen_permille: int = 0
     workers: dict[int, Pace] = field(default_factory=dict)
 
+    def cpu_share(self, is_inline: bool) -> float | None:
+        """Of a fetch. A worker whose other threads compute for it is not blocked."""
+        helped = 0 if is_inline else self.other_cpu
+        return min((self.cpu + helped) / self.clocked, 1) if self.clocked > 0 else None
+
     @property
     def queued_share(self) -> float | None:
         """Of a fetch. A hypervisor's turn is on none of a thread's clocks, so that part is the machine's average."""

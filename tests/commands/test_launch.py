@@ -145,6 +145,9 @@ def test_modules_in_the_jobs_folder_do_not_stand_in_for_the_recorders():
         (["report"], "no recording in loadertop-runs/"),
         (["replay", "train.py"], "not a loadertop recording"),
         (["runs", "nowhere"], "nowhere"),
+        *(([command, "x" * 300], "File name too long") for command in ("report", "whatif", "runs")),
+        (["x" * 300 + ".py"], "x" * 20),
+        (["-o", "x" * 300, "train.py"], "File name too long"),
     ],
 )
 def test_bad_input_gets_one_line_and_starts_no_job(args, cause):

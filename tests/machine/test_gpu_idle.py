@@ -135,6 +135,14 @@ def test_the_cost_and_the_gain_are_those_of_the_idle_part():
     assert loadertop("report", "run.ltop", "--fail-if", "gpu_idle>25%").returncode == 1
 
 
+def test_so_is_the_cost_of_a_slowness_that_is_recent():
+    run = SimulatedRun().play(8000, lambda task: (400 if task < 7800 else 4000) * MS, 400 * MS)
+    run.tick.loop_costs = to_table([LoopCosts(0, gpu_wait=100_000 * MS, gpu_idle=50_000 * MS)])
+    lead = run.snapshot().lead
+    assert lead.period
+    assert lead.share == pytest.approx(0.6 / 2, abs=0.03)
+
+
 def test_each_rank_is_tied_to_its_gpu_by_uuid():
     script = """
         import os, time, loadertop

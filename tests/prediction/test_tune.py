@@ -96,3 +96,22 @@ def test_a_script_that_cannot_be_tuned_gets_the_reason(source, cause):
     done = loadertop("tune", "--yes", write_script(source))
     assert done.returncode == 2
     assert cause in done.stderr.splitlines()[-1]
+
+
+def test_a_program_that_cannot_be_started_leaves_no_trial():
+    Path("program").write_bytes(b"\0not a program")
+    Path("program").chmod(0o755)
+    done = loadertop("tune", "--yes", "--", "./program")
+    assert (done.returncode, done.stderr.splitlines()[-1]) == (2, "loadertop: cannot run ./program: Exec format error")
+    assert [*Path().rglob("*.log"), *Path().rglob("*.ltop")] == []
+
+
+def test_a_loader_whose_name_holds_the_tuned_ones_is_left_alone():
+    script = ENDLESS.replace("in DataLoader", "in loadertop.watch(DataLoader").replace("=1):", "=1), 'train'):")
+    before = "import loadertop\n    list(loadertop.watch(DataLoader([1]), 'pretrain'))\n    try:"
+    script = write_script(script.replace("try:", before))
+    done = loadertop("tune", "--yes", "--seconds", "1", "--trials", "3", "--loader", "train", "--json", script)
+    assert done.returncode == 0, done.stderr
+    trial = json.loads(done.stdout)["trials"][1]
+    workers = {each["name"]: each["num_workers"] for each in report(trial["recording"])["loaders"]}
+    assert workers == {"pretrain": 0, "train": trial["settings"]["num_workers"]}

@@ -7,7 +7,7 @@ import pytest
 from support.commands import REPOSITORY, loadertop
 from support.screens import drive
 from support.simulated import SimulatedRun
-from support.synthetic import MS
+from support.synthetic import MS, SyntheticRun
 
 
 @pytest.fixture(autouse=True)
@@ -43,12 +43,18 @@ def test_with_nothing_asked_it_recommends():
         ("run.ltop --cores nan", "--cores must be"),
         ("run.ltop --loader other", "no loader matches 'other'"),
         ("short.ltop", "too short a run"),
+        ("late.ltop", "too short a run"),
         ("inline.ltop --set prefetch_factor=4", "add --set num_workers"),
         ("none.ltop", "cannot read"),
     ],
 )
 def test_what_cannot_be_predicted_gets_one_line(args, cause):
     SimulatedRun(2, path="short.ltop").play(5).finish()
+    late = SyntheticRun("late.ltop")
+    for late.time in range(0, 200_000_000, 1_000_000):
+        late.flush()
+    late.loader()
+    late.finish(1)
     SimulatedRun(0, path="inline.ltop").play(50).finish()
     done = loadertop("whatif", *args.split())
     assert (done.returncode, done.stdout, len(done.stderr.splitlines())) == (2, "", 1)

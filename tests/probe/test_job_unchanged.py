@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from support.commands import REPOSITORY, write_script
+from support.commands import REPOSITORY, loadertop, write_script
 from support.scenarios import JOBS, Recorded, once, plain, recorded, run
 
 
@@ -85,3 +85,20 @@ def test_watch_works_in_an_interpreter_that_has_no_loadertop(tmp_path):
     assert "No module named 'loadertop'" in run([python, script], tmp_path, expect=1).stderr
     assert run(recorded(script, python=python), tmp_path).stdout == f"6 {REPOSITORY}/loadertop/__init__.py\n"
     assert Recorded("run.ltop").counts("bare") == (1, 2, 3)
+
+
+def test_a_forked_child_keeps_the_files_that_it_opens_in_place_of_inherited_ones():
+    script = write_script(
+        """
+        import os, loadertop
+        list(loadertop.watch([[1]] * 3))
+        if os.fork() == 0:
+            os.closerange(3, 64)
+            files = [os.open("own", os.O_WRONLY | os.O_CREAT | os.O_APPEND) for _ in range(3, 64)]
+            list(loadertop.watch([[1]] * 3))
+            print(sum(os.write(file, b"x") for file in files), flush=True)
+            os._exit(0)
+        os.wait()
+        """
+    )
+    assert loadertop(script).stdout == "61\n"

@@ -5,7 +5,7 @@ from support.synthetic import MS, SyntheticRun, simple_run
 from support.troubles import AWKWARD, add_stall, damage_tick, hang
 
 from loadertop.analysis import scan
-from loadertop.recording.tables import UNKNOWN, Call, Outcome
+from loadertop.recording.tables import UNKNOWN, Call, LoopCosts, Outcome, to_table
 
 
 def noisy(mean, seed, memory=0.0):
@@ -252,3 +252,19 @@ def test_a_damaged_run_that_ended_in_a_hang(cli):
     assert ran.code == 1
     assert "Damaged or missing: 1 frame" in ran.out
     assert "interrupted" in ran.err
+
+
+def test_gpu_idle_is_as_uncertain_as_the_gpus_part_of_the_wait(cli):
+    def run(path, exposures):
+        made = SyntheticRun(path)
+        made.loader()
+        for exposure in exposures:
+            made.epoch(batches=50, wait=20 * MS, compute=20 * MS, startup=0)
+            made.tick.loop_costs = to_table([LoopCosts(0, gpu_wait=1000 * MS, gpu_idle=round(1000 * MS * exposure))])
+            made.flush()
+        return made.finish()
+
+    steady = run("steady.ltop", [0.4] * 12)
+    assert figures(cli, steady, run("higher.ltop", [0.5] * 12))["gpu_idle"]["result"] == "worse"
+    erratic = figures(cli, steady, run("erratic.ltop", [0, 1] * 6))["gpu_idle"]
+    assert (erratic["after"], erratic["result"]) == (pytest.approx(0.25), "no_clear_change")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 from support.diagnosed import diagnosed_run
-from support.synthetic import simple_run
+from support.simulated import SimulatedRun
+from support.synthetic import MS, simple_run
 
 
 def test_json(cli):
@@ -98,3 +99,10 @@ def test_stages_are_spans_in_the_trace(cli):
     cli("export", diagnosed_run(), "--format", "perfetto", "-o", "run.json")
     (span,) = [each for each in json.loads(Path("run.json").read_text())["traceEvents"] if each["name"] == "blur"]
     assert (span["ph"], span["dur"], span["args"]) == ("X", 1_000_000, {"calls": 9, "spent_us": 900_000})
+
+
+def test_a_fetch_that_other_threads_compute_for_is_not_called_blocked(cli):
+    path = SimulatedRun(2).play(fetch=100 * MS, cpu=0.1, work=lambda task: {"other_cpu": 85 * MS}).finish()
+    report = cli("report", path, "--json").json
+    assert report["findings"][0]["id"] == "cpu-bound"
+    assert report["loaders"][0]["fetch_shares"] == pytest.approx({"cpu": 0.95, "queued": 0, "blocked": 0.05})

@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from loadertop.analysis import units
+from loadertop.analysis.inside import has_quota
 from loadertop.analysis.loader_view import LoaderView, StallView
 from loadertop.analysis.profile import FETCHING, Epochs, HotSpot, Phase
 from loadertop.analysis.snapshot import Fact, Finding, Level
@@ -148,9 +149,7 @@ class Case:
 
     @property
     def cpu_share(self) -> float | None:
-        """Of a fetch. A worker whose other threads compute for it is not blocked."""
-        helped = 0 if self.is_inline else self.tally.other_cpu
-        return min((self.tally.cpu + helped) / self.tally.clocked, 1) if self.tally.clocked > 0 else None
+        return self.tally.cpu_share(self.is_inline)
 
     @cached_property
     def queued_share(self) -> float:
@@ -183,7 +182,7 @@ class Case:
 
     @property
     def has_quota(self) -> bool:
-        return 0 < self.machine.usable_millicores < self.evidence.worker_millicores
+        return has_quota(self.machine.usable_millicores, self.evidence)
 
     @property
     def spare_cores(self) -> float | None:

@@ -86,10 +86,11 @@ def diagnose(case: Case) -> list[Finding]:
 def _as_the_gpu_has_it(case: Case, finding: Finding) -> Finding:
     """A wait costs nothing while queued kernels still run."""
     exposure = case.exposure
-    if exposure >= _FULLY_EXPOSED or not finding.is_about_speed or finding.period:
+    if exposure >= _FULLY_EXPOSED or not finding.is_about_speed:
         return finding
     lost = (finding.lost or 0) * exposure
-    severity = finding.severity if case.grade(lost) == "warning" else "info"
+    # One that holds of the last minutes was graded against those.
+    severity = finding.severity if finding.period or case.grade(lost) == "warning" else "info"
     evidence = {**finding.evidence, "gpu_idle_share": case.loader.gpu_idle_share}
     return replace(finding, severity=severity, lost=lost, share=(finding.share or 0) * exposure, evidence=evidence)
 
