@@ -1,8 +1,11 @@
-"""Whether there is a terminal to draw on."""
+"""Whether there is a terminal to draw on, and leaving when it has gone."""
 
 from __future__ import annotations
 
 import os
+import select
+import signal
+import threading
 
 
 def has_terminal() -> bool:
@@ -13,3 +16,20 @@ def has_terminal() -> bool:
         return os.tcgetpgrp(0) == os.getpgrp()
     except OSError:  # a terminal that controls no process
         return True
+
+
+def exit_with_the_terminal() -> None:
+    """At once: there is nothing left to restore, and Textual's threads would spin or block on it."""
+
+    def leave(*_: object) -> None:
+        os._exit(128 + signal.SIGHUP)
+
+    def await_hangup() -> None:
+        # The signal may have come while it was ignored, or may never come, as to a disowned process.
+        poller = select.poll()
+        poller.register(0, select.POLLHUP)
+        if any(events & select.POLLHUP for _, events in poller.poll()):
+            leave()
+
+    signal.signal(signal.SIGHUP, leave)
+    threading.Thread(target=await_hangup, name="hangup", daemon=True).start()

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 
 from loadertop.cli.errors import UserError
 from loadertop.cli.sentinel import guarding_the_terminal
-from loadertop.cli.terminal import has_terminal
+from loadertop.cli.terminal import exit_with_the_terminal, has_terminal
 from loadertop.ui.app import LoadertopApp
 from loadertop.ui.driver import Driver
 
@@ -34,15 +34,11 @@ def run_app(
         else:
             app.is_asked_to_close = True
 
-    def on_hangup(number: int, frame: object) -> None:
-        # There is no terminal left to restore, and Textual's threads would spin or block on it.
-        os._exit(128 + number)
-
     if not os.environ.get("NO_COLOR"):
         os.environ.pop("NO_COLOR", None)  # by convention an empty one is unset, but Textual obeys it
     for number in {signal.SIGTERM, signal.SIGINT, *relayed}:
         signal.signal(number, on_signal)
-    signal.signal(signal.SIGHUP, on_hangup)
+    exit_with_the_terminal()
     for early_number in early:
         on_signal(early_number, None)
     app.driver_class = Driver

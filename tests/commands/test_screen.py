@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support.commands import REPOSITORY, loadertop, report, wait_until, write_script
+from support.commands import LOADERTOP, REPOSITORY, loadertop, report, wait_until, write_script
 from support.jobs import is_alive, job_pid, signals_seen, spool_folder, steered_script, stop_job, wait_for_more_batches
 from support.synthetic import simple_run
 from support.terminal import END, ENTER, ESCAPE, HOME, Terminal
@@ -254,3 +254,12 @@ def test_a_demo_scenario_names_its_fault_live():
         terminal.type("q")
         assert terminal.exit_code() == 0
     assert "Fix: In the dataset's __iter__" in terminal.printed
+
+
+def test_a_viewer_that_missed_the_hangup_still_leaves():
+    source = "touch begun; while kill -0 $(cat viewer) || [ ! -s viewer ]; do sleep 0.05; done"
+    with Terminal("-c", 'trap "" HUP; exec "$@"', "sh", LOADERTOP, "--", "sh", "-c", source, program="sh") as terminal:
+        Path("viewer").write_text(str(terminal.process.pid))
+        wait_until(Path("begun").exists)
+        terminal.hang_up()
+        assert terminal.exit_code() == 128 + signal.SIGHUP

@@ -1,4 +1,5 @@
 import re
+from unittest import mock
 
 import pytest
 from support.screens import drive, eventful_run
@@ -144,3 +145,15 @@ def test_without_unicode_and_colour_every_figure_and_state_is_still_there():
         assert plain_page.isascii()
         assert [word for word in re.findall(r"[0-9][0-9.,]*%?|[A-Za-z]{3,}", rich_page) if word not in plain_page] == []
     assert re.search(r"3\|.*!{10}", plain[1])
+
+
+def test_a_message_gives_way_to_the_keys_again():
+    async def scenario(screen):
+        await screen.press("9")
+        await screen.see("No second rank")
+        assert "q quit" not in screen.text
+        with mock.patch("loadertop.ui.viewing._MESSAGE_S", 0.05):
+            await screen.press("9")
+        await screen.see("q quit")
+
+    drive(scenario, eventful_run())
