@@ -33,6 +33,25 @@ def spread(starts: NDArray[Any], lengths: NDArray[Any], bounds: Floats, amounts:
     return shares
 
 
+def spread_by_row(
+    rows: NDArray[Any], starts: NDArray[Any], lengths: NDArray[Any], bounds: Floats, row_count: int
+) -> Floats:
+    """As `spread`, for many rows of bins at once. `rows` has each span's row."""
+    cuts, width = bounds - bounds[0], len(bounds)
+    if not len(rows):
+        return np.zeros((row_count, width - 1))
+    times = np.clip(np.concatenate((starts, starts + np.maximum(lengths, 0))) - bounds[0], 0, cuts[-1])
+    places = np.concatenate((rows, rows)) * width + np.searchsorted(cuts, times)
+    signs = np.repeat((1.0, -1.0), len(rows))
+    open_spans, offsets = (
+        np.bincount(places, weights, row_count * width).reshape(row_count, width).cumsum(axis=1)
+        for weights in (signs, signs * times)
+    )
+    # To a hundredth of a microsecond, so that the sums' rounding does not read as a span.
+    spent: Floats = np.diff(open_spans * cuts - offsets, axis=1).round(2)
+    return spent
+
+
 def ratios(amounts: Floats, times: Floats) -> tuple[float, ...]:
     """NaN for a bin with no time in it."""
     return tuple(np.divide(amounts, times, out=np.full(len(times), np.nan), where=times > 0).tolist())

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 from enum import IntEnum
 
 import numpy as np
 
-from loadertop.analysis.bins import Floats, edges, ratios, spread
+from loadertop.analysis.bins import Floats, edges, ratios, spread, spread_by_row
 from loadertop.analysis.loader_view import LOOP, LoaderView
 from loadertop.analysis.series import Series
 from loadertop.analysis.snapshot import Snapshot
 from loadertop.analysis.steps import Steps
+from loadertop.analysis.window import Rows
 from loadertop.recording.tables import SECOND, Result, State
 
 
@@ -31,6 +33,9 @@ class Cell(IntEnum):
     STAGE = 12
 
 
+_CELLS = tuple(Cell)
+
+
 class Lanes:
     def __init__(self, snapshot: Snapshot, loader: LoaderView, start: float, end: float, columns: int) -> None:
         self.start, self.end, self.columns = start, end, columns
@@ -45,6 +50,7 @@ class Lanes:
         self._in_epoch = (
             self._shares([epoch.start * SECOND for epoch in epochs], [(e.end - e.start) * SECOND for e in epochs]) > 0
         )
+        self._lanes: dict[int, Rows] = {}
         self._is_loaded = self._bounds[1:] > snapshot.window.start
 
     @classmethod
@@ -74,30 +80,50 @@ class Lanes:
         return Series(ratios(weighted, spread(starts, lengths, bounds)), self.end - self.start)
 
     def worker(self, number: int) -> list[Cell]:
-        work = self._work[self._work["worker"] == number]
-        is_fetch = work["result"] <= Result.NOTHING
-        fetches, errors = work[is_fetch], work[work["result"] == Result.ERROR]
-        busy = self._shares(fetches["start"], fetches["duration"])
-        starting = self._shares(work["start"][~is_fetch], work["duration"][~is_fetch])
-        for row in self._snapshot.window.now:
-            if (row.loader, row.worker) == (self._loader.id, number) and row.elapsed > 0:
-                in_progress = self._shares([self._now - row.elapsed], [row.elapsed])
-                if row.state in (State.FETCHING, State.COLLATING):
-                    busy += in_progress
-                elif row.state in (State.STARTING, State.INITIALIZING, State.OPENING):
-                    starting += in_progress
-        cells = np.where(self._in_epoch, Cell.IDLE, Cell.NOTHING)
+        if number not in self._lanes:
+            # All at once, which takes hardly longer than one.
+            numbers = sorted({number, *(worker.id for worker in self._loader.workers)})
+            self._lanes = dict(zip(numbers, self._workers(np.array(numbers)), strict=True))
+        return self._finish(self._lanes[number])
+
+    def _workers(self, numbers: Rows) -> Rows:
+        def shares(workers: Rows, starts: Rows, lengths: Rows) -> Floats:
+            rows = np.searchsorted(numbers, workers)
+            each: Floats = spread_by_row(rows, starts, lengths, self._bounds, len(numbers)) / self._width
+            return each
+
+        def listed(spans: Iterable[tuple[int, float, float]]) -> Floats:
+            cells = np.array([span for span in spans if span[0] in known]).reshape(-1, 3)
+            return shares(*cells.T)
+
+        def of_work(chosen: Rows) -> Floats:
+            return shares(worker[chosen], start[chosen], duration[chosen])
+
+        def in_progress(*states: State) -> Floats:
+            return listed((row.worker, self._now - row.elapsed, row.elapsed) for row in now if row.state in states)
+
+        known, loader = set(numbers.tolist()), self._loader
+        now = [row for row in self._snapshot.window.now if row.loader == loader.id and row.elapsed > 0]
+        is_known = np.isin(self._work["worker"], numbers)
+        worker, start, duration, result, task = (
+            self._work[name][is_known] for name in ("worker", "start", "duration", "result", "task")
+        )
+        is_fetch, is_error = result <= Result.NOTHING, result == Result.ERROR
+        busy = of_work(is_fetch) + in_progress(State.FETCHING, State.COLLATING)
+        starting = of_work(~is_fetch) + in_progress(State.STARTING, State.INITIALIZING, State.OPENING)
+        stalls = (each for each in self._snapshot.stalls if each.loader == loader.id)
+        votes = np.where(duration > 2 * self._width, 1, -1) * is_fetch
+        is_mostly_wide = np.bincount(np.searchsorted(numbers, worker), votes, len(numbers))[:, None] > 0
+        every_other = of_work(is_fetch & (task // max(loader.num_workers or 1, 1) % 2 == 1))
+
+        cells = np.tile(np.where(self._in_epoch, Cell.IDLE, Cell.NOTHING), (len(numbers), 1))
         cells[busy > 0.02] = Cell.SOME_FETCH
         cells[busy > 0.7] = Cell.FETCH
-        if len(fetches) and np.median(fetches["duration"]) > 2 * self._width:
-            every_other = fetches[(fetches["task"] // max(self._loader.num_workers or 1, 1)) % 2 == 1]
-            cells[(busy > 0.7) & (self._shares(every_other["start"], every_other["duration"]) > 0.5)] = Cell.NEXT_FETCH
+        cells[(busy > 0.7) & is_mostly_wide & (every_other > 0.5)] = Cell.NEXT_FETCH
         cells[starting > np.maximum(busy, 0.3)] = Cell.STARTING
-        stalls = [each for each in self._snapshot.stalls if (each.loader, each.worker) == (self._loader.id, number)]
-        stalled = self._shares([each.start * SECOND for each in stalls], [each.duration * SECOND for each in stalls])
-        cells[stalled > 0.1] = Cell.STALL
-        cells[self._shares(errors["start"] + errors["duration"], np.ones(len(errors))) > 0] = Cell.ERROR
-        return self._finish(cells)
+        cells[listed((each.worker, each.start * SECOND, each.duration * SECOND) for each in stalls) > 0.1] = Cell.STALL
+        cells[shares(worker[is_error], (start + duration)[is_error], np.ones(is_error.sum())) > 0] = Cell.ERROR
+        return cells
 
     def loop(self) -> list[Cell]:
         steps = Steps.of(self._snapshot.window, self._loader.id, self._now, self._bounds[0])
@@ -121,5 +147,5 @@ class Lanes:
         shares: Floats = spread(np.asarray(starts), np.asarray(lengths), self._bounds) / self._width
         return shares
 
-    def _finish(self, cells: np.ndarray[tuple[int], np.dtype[np.int64]]) -> list[Cell]:
-        return [Cell(cell) for cell in np.where(self._is_loaded, cells, Cell.NOTHING).tolist()]
+    def _finish(self, cells: Rows) -> list[Cell]:
+        return [_CELLS[cell] for cell in (cells * self._is_loaded).tolist()]

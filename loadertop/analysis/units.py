@@ -12,6 +12,8 @@ _UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\
 
 def printable(text: str) -> str:
     """Text that a terminal shows and does not obey."""
+    if text.isprintable():  # nearly always, and far quicker to ask
+        return text
     return _UNSAFE.sub(lambda found: found.group().encode("unicode_escape").decode(), text)
 
 

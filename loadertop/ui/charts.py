@@ -5,6 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from loadertop.analysis import units
 from loadertop.analysis.series import Series
 from loadertop.ui.line import Line
@@ -15,6 +17,9 @@ _RIGHT_DOTS = (0, 0x80, 0xA0, 0xB0, 0xB8)
 _EIGHTHS_WIDE = " ▏▎▍▌▋▊▉"
 _EIGHTHS_TALL = " ▁▂▃▄▅▆▇█"
 _ASCII_TALL = " ___oooo#"
+# By five times the left column's dots plus the right one's.
+_BRAILLE_PAIRS = " " + "".join(chr(0x2800 + left + right) for left in _LEFT_DOTS for right in _RIGHT_DOTS)[1:]
+_ASCII_PAIRS = "".join(_ASCII_TALL[2 * max(left, right)] for left in range(5) for right in range(5))
 AXIS_WIDTH = 6
 
 
@@ -57,16 +62,12 @@ def area_chart(
     series = values_for(columns * 2)
     top = top_for(max((value for value in series.values if not math.isnan(value)), default=0))
     # Known values show at least one dot, so that zero and unknown look different.
-    dots = [0 if math.isnan(value) else max(round(min(value / top, 1) * height * 4), 1) for value in series.values]
+    dots = np.nan_to_num(np.maximum(np.rint(np.minimum(np.array(series.values) / top, 1) * height * 4), 1))
+    levels = np.clip(dots.astype(int) - 4 * np.arange(height)[::-1, None], 0, 4)
+    glyphs = _ASCII_PAIRS if look.ascii_only else _BRAILLE_PAIRS
     lines = []
-    for row in range(height):
-        floor = (height - 1 - row) * 4
-        levels = [min(max(count - floor, 0), 4) for count in dots]
-        pairs = zip(levels[::2], levels[1::2], strict=True)
-        if look.ascii_only:
-            text = "".join(_ASCII_TALL[2 * max(pair)] for pair in pairs)
-        else:
-            text = "".join(chr(0x2800 + _LEFT_DOTS[a] + _RIGHT_DOTS[b]) if a or b else " " for a, b in pairs)
+    for row, pairs in enumerate((5 * levels[:, ::2] + levels[:, 1::2]).astype(np.uint8)):
+        text = pairs.tobytes().decode().translate(glyphs)
         is_middle = height >= 7 and row == (height - 1) // 2 and height % 2
         mark = label(top) if row == 0 else "0" if row == height - 1 else label(top / 2) if is_middle else ""
         line = Line().right(mark, AXIS_WIDTH - 1, look.muted).add("│", look.border)

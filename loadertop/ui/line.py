@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import textwrap
+from functools import lru_cache
 
 from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
@@ -11,40 +12,47 @@ from rich.style import Style
 from loadertop.analysis.units import printable
 
 
-def shorten(text: str, width: int) -> str:
+@lru_cache(4096)  # a screen is mostly the same few words and figures as the one before
+def _measured(text: str) -> tuple[str, int]:
     text = printable(text)
-    return text if cell_len(text) <= width else set_cell_size(text, width - 1) + "…" if width > 0 else ""
+    return text, cell_len(text)
+
+
+def shorten(text: str, width: int) -> str:
+    text, cells = _measured(text)
+    return text if cells <= width else set_cell_size(text, width - 1) + "…" if width > 0 else ""
 
 
 class Line:
     def __init__(self, text: str = "", style: Style | None = None, action: str | None = None) -> None:
-        self.segments: list[Segment] = []
+        self.pieces: list[tuple[str, Style | None]] = []
         self.width = 0
         self.actions: list[tuple[int, int, str]] = []  # what a click between two columns runs
         self.add(text, style, action)
 
     def add(self, text: str, style: Style | None = None, action: str | None = None) -> Line:
         if text:
-            text = printable(text)
-            start, self.width = self.width, self.width + cell_len(text)
-            self.segments.append(Segment(text, style))
+            text, cells = _measured(text)
+            self.pieces.append((text, style))
+            self.width += cells
             if action:
-                self.actions.append((start, self.width, action))
+                self.actions.append((self.width - cells, self.width, action))
         return self
 
     def left(self, text: str, width: int, style: Style | None = None, action: str | None = None) -> Line:
-        return self.add(set_cell_size(shorten(text, width), max(width, 0)), style, action)
+        text = shorten(text, width)
+        return self.add(text + " " * (width - _measured(text)[1]), style, action)
 
     def right(self, text: str, width: int, style: Style | None = None, action: str | None = None) -> Line:
         """A figure is never cut: one that is too wide pushes the rest of the row along."""
-        return self.add(" " * max(width - cell_len(text), 1 if self.width else 0) + text, style, action)
+        return self.add(" " * max(width - _measured(text)[1], 1 if self.width else 0) + text, style, action)
 
     def pad_to(self, column: int) -> Line:
         return self.add(" " * (column - self.width))
 
     def extend(self, other: Line) -> Line:
         self.actions += [(start + self.width, end + self.width, action) for start, end, action in other.actions]
-        self.segments += other.segments
+        self.pieces += other.pieces
         self.width += other.width
         return self
 
@@ -54,12 +62,13 @@ class Line:
 
     def fitted(self, width: int) -> Line:
         if self.width > width > 0:
-            self.segments = [*Segment.adjust_line_length(self.segments, width - 1), Segment("…")]
+            kept = Segment.adjust_line_length([Segment(*piece) for piece in self.pieces], width - 1)
+            self.pieces = [*((each.text, each.style) for each in kept), ("…", None)]
             self.width = width
         return self.pad_to(width)
 
     def on(self, ground: Style) -> Line:
-        self.segments = list(Segment.apply_style(self.segments, ground))
+        self.pieces = [(text, ground + style) for text, style in self.pieces]
         return self
 
     def action_at(self, column: int) -> str | None:

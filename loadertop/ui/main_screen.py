@@ -75,7 +75,15 @@ class MainScreen(Screen[None], inherit_bindings=False):
         self._verdict.display, self._verdict.styles.height = bool(verdict_height), verdict_height
         self._scrub_bar.display = view.is_replay or not view.playback.is_following
         self.overview.share_out(view, width, height - 3 - verdict_height - self._scrub_bar.display)
-        for panel in self.query(Panel):
-            panel.view = view
-            if all(node.display for node in panel.ancestors_with_self if isinstance(node, Widget)):
-                panel.redraw()
+        _hand_down(self, view, is_shown=True)
+
+
+def _hand_down(parent: Widget, view: View, is_shown: bool) -> None:
+    """A hidden panel gets the view too, to draw from once it is given room."""
+    for child in parent.children:
+        if not isinstance(child, Panel):
+            _hand_down(child, view, is_shown and child.display)
+        elif is_shown and child.display:
+            child.show(view)
+        else:
+            child.view = view

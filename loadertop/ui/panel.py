@@ -48,6 +48,7 @@ class Panel(Widget):
         self.view: View | None = None
         self._lines: list[Line] = []
         self._strips: list[Strip] = []
+        self._manner: tuple[Look, int, int] | None = None  # in which they were drawn
 
     def draw(self, view: View, width: int, height: int) -> list[Line]:
         raise NotImplementedError
@@ -64,12 +65,17 @@ class Panel(Widget):
         if view is None or width <= 0 or height <= 0:
             return
         lines = self.draw(view, width, height)[:height]
-        self._lines = [*lines, *(Line() for _ in range(height - len(lines)))]
-        before, self._strips = self._strips, [self._to_strip(view.look, line, width) for line in self._lines]
-        if len(before) != height:
-            self.refresh()
-        elif changed := [Region(0, y, width, 1) for y in range(height) if before[y] != self._strips[y]]:
-            self.refresh(*changed)
+        lines = [line.fitted(width) for line in (*lines, *(Line() for _ in range(height - len(lines))))]
+        ground, manner = self.ground(view.look), (view.look, width, height)
+        is_anew, self._manner = manner != self._manner, manner
+        changed = [y for y in range(height) if is_anew or lines[y].pieces != self._lines[y].pieces]
+        self._lines = lines
+        if is_anew:
+            self._strips = [Strip.blank(width)] * height
+        for y in changed:
+            self._strips[y] = _to_strip(lines[y], width, ground, view.look.ascii_only)
+        if changed:
+            self.refresh(*(() if is_anew else (Region(0, y, width, 1) for y in changed)))
 
     def render_line(self, y: int) -> Strip:
         return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width, Style())
@@ -82,11 +88,22 @@ class Panel(Widget):
             event.stop()
             await self.run_action(action)
 
-    def _to_strip(self, look: Look, line: Line, width: int) -> Strip:
-        segments = line.fitted(width).on(self.ground(look)).segments
-        if look.ascii_only:
-            segments = [Segment(segment.text.translate(ASCII), segment.style) for segment in segments]
-        return Strip([Segment(segment.text, segment.style or Style()) for segment in segments], width)
+
+def _to_strip(line: Line, width: int, ground: Style, ascii_only: bool) -> Strip:
+    """In as few segments as will do: each costs Textual time, and the terminal some forty bytes."""
+    runs: list[tuple[str, Style]] = []
+    last: Style | None = None
+    for text, style in line.pieces:
+        if runs and (style is last or (style is None and text.isspace() and _leaves_spaces_blank(last))):
+            runs[-1] = runs[-1][0] + text, runs[-1][1]
+        else:
+            runs.append((text, ground + style))
+            last = style
+    return Strip([Segment(text.translate(ASCII) if ascii_only else text, style) for text, style in runs], width)
+
+
+def _leaves_spaces_blank(style: Style | None) -> bool:
+    return style is None or not (style.bgcolor or style.reverse or style.underline or style.strike)
 
 
 class BoxPanel(Panel):

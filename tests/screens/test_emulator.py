@@ -2,9 +2,7 @@ from loadertop.ui.emulator import Emulator
 
 
 def rows(emulator):
-    return [
-        "".join(part.text for part in emulator.row(at, False).segments).rstrip() for at in range(emulator.count(False))
-    ]
+    return ["".join(text for text, _ in emulator.row(at, False).pieces).rstrip() for at in range(emulator.count(False))]
 
 
 def test_nested_bars_redraw_in_place_and_old_lines_scroll_back():
