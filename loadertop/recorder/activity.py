@@ -67,30 +67,32 @@ def _observe_loop(track: PassTrack, inside: Inside | None, now: int) -> Activity
 
 
 def _observe_worker(track: PassTrack, worker: WorkerTrack, ready: int, now: int) -> Activity:
-    row = Activity(track.loader.info.id, track.epoch, worker.number, State.FINISHED, pid=worker.pid)
+    def row(state: State, elapsed_ns: int | None = None, **cells: int) -> Activity:
+        place = track.loader.info.id, track.epoch, worker.number
+        return Activity(*place, state, microseconds(elapsed_ns), worker.pid, **cells)
+
     if worker.has_died:
-        return row._replace(state=State.DIED)
+        return row(State.DIED)
     if not worker.has_reported:
         if worker.number in track.delivered_by or track.is_over or not track.is_joined:
-            return row._replace(state=State.UNSEEN)
+            return row(State.UNSEEN)
         if track.start:
             track.check(worker.number, Step.START, State.STARTING, track.start, now, UNKNOWN, UNKNOWN)
-        return row._replace(state=State.STARTING, elapsed=microseconds(now - (track.start or now)))
-    row = row._replace(ready=ready if track.is_joined else UNKNOWN)
+        return row(State.STARTING, now - (track.start or now))
+    shown_ready = ready if track.is_joined else UNKNOWN
     if worker.ring is None:
-        return row
+        return row(State.FINISHED, ready=shown_ready)
     slot = worker.ring.slot()
-    row = row._replace(elapsed=microseconds(max(now - slot.work_since, 0)))
+    elapsed = max(now - slot.work_since, 0)
     if slot.phase in _BUSY:
         state, step = _BUSY[slot.phase]
         owner = worker.passes.get(slot.pass_id, track)  # after a `break`, it may still be at the pass before
         step = owner.fetch_step(worker.number) if step is Step.FETCH else step
         owner.check(worker.number, step, state, slot.work_since, now, slot.task, slot.sample, worker.ring)
-        return row._replace(state=state, task=slot.task, sample=slot.sample)
+        return row(state, elapsed, ready=shown_ready, task=slot.task, sample=slot.sample)
     has_made_all = track.length is not None and track.batches + len(track.fetched) >= track.length
-    if track.is_over or slot.phase == layout.DRY or (has_made_all and not ready):
-        return row
-    return row._replace(state=State.AHEAD)
+    is_finished = track.is_over or slot.phase == layout.DRY or (has_made_all and not ready)
+    return row(State.FINISHED if is_finished else State.AHEAD, elapsed, ready=shown_ready)
 
 
 def _observe_handover(track: PassTrack, call: Slot, rows: list[Activity], now: int) -> None:

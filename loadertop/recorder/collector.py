@@ -131,7 +131,7 @@ class Collector:
 def _zombies_return_code(pid: int) -> int | None:
     """A process keeps its status until its parent asks for it, which torch may never do."""
     with contextlib.suppress(OSError, ValueError, IndexError):
-        fields = stat_fields(Path(f"/proc/{pid}"))
+        fields = stat_fields(f"/proc/{pid}")
         if fields[0] == b"Z" and int(fields[49]):  # 0 is also what one sees who may not look
             return os.waitstatus_to_exitcode(int(fields[49]))
     return None

@@ -24,7 +24,7 @@ def kernel_state(pid: int, thread: int) -> tuple[str | None, str | None]:
     folder = Path(f"/proc/{pid}/task/{thread or pid}")
     letter = function = None
     with contextlib.suppress(OSError, IndexError):
-        letter = stat_fields(folder)[0].decode()
+        letter = stat_fields(str(folder))[0].decode()
         function = (folder / "wchan").read_text().strip()
     return letter, None if function in ("", "0") or letter == "R" else function
 

@@ -13,7 +13,7 @@ from loadertop.recorder import cores, memory
 from loadertop.recorder.processes import JobProcesses
 from loadertop.recording.tables import UNKNOWN, Machine, Process
 
-_SAMPLES_A_QUOTA_READING = 10
+_SAMPLES_A_LIMIT_READING = 10
 
 
 class MachineSampler:
@@ -23,7 +23,8 @@ class MachineSampler:
         self._at = time.monotonic()
         self._host_times = psutil.cpu_times(percpu=True)
         self._quota: float | None = None
-        self._count = 0
+        self._memory_limits: list[memory.Limit] = []
+        self._limited_pid = self._count = 0
 
     def sample(self, pids: list[int]) -> tuple[Machine, list[Process]]:
         """`pids` are the loops and the workers, which get a row each."""
@@ -37,17 +38,18 @@ class MachineSampler:
             row = row._replace(disk_read_kib_per_s=round(usage.read_bytes / 1024 / interval))
         # The job's own processes say more than its launcher: `taskset` or `srun` may lie between them.
         members = self._job.among(pids or [self._job_pid])
-        row = self._with_cores(row, members)
-        return self._with_memory(row, members[0].pid if members else self._job_pid), usage.rows
+        # Limits seldom change, but the first loop may be in another cgroup than the launcher that came before it.
+        if members and (members[0].pid != self._limited_pid or self._count % _SAMPLES_A_LIMIT_READING == 0):
+            self._limited_pid = members[0].pid
+            self._quota, self._memory_limits = cores.quota_cores(members[0].pid), memory.limits(members[0].pid)
+        self._count += 1
+        return self._with_memory(self._with_cores(row, members)), usage.rows
 
     def _with_cores(self, row: Machine, members: list[psutil.Process]) -> Machine:
         allowed: set[int] = set()
         for process in members:
             with contextlib.suppress(psutil.Error, OSError):
                 allowed.update(cores.allowed_cpus(process))
-        if members and self._count % _SAMPLES_A_QUOTA_READING == 0:
-            self._quota = cores.quota_cores(members[0].pid)
-        self._count += 1
         before, self._host_times = self._host_times, psutil.cpu_times(percpu=True)
         row = row._replace(cores=os.cpu_count() or UNKNOWN)
         if not allowed:
@@ -69,13 +71,13 @@ class MachineSampler:
         host, taken = (min(max(round(1000 * part / total), 0), 1000) for part in (busy, stolen))
         return row._replace(host_cpu_permille=host, stolen_permille=taken)
 
-    def _with_memory(self, row: Machine, pid: int) -> Machine:
+    def _with_memory(self, row: Machine) -> Machine:
         with contextlib.suppress(OSError):
             host = psutil.virtual_memory()
             row = row._replace(
                 memory_used_mib=(host.total - host.available) >> 20,
                 memory_total_mib=host.total >> 20,
-                memory_free_mib=memory.free_bytes(pid, host.available) >> 20,
+                memory_free_mib=memory.free_bytes(self._memory_limits, host.available) >> 20,
             )
         with contextlib.suppress(OSError):
             shm = shutil.disk_usage("/dev/shm")

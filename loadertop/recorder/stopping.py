@@ -10,7 +10,6 @@ import contextlib
 import os
 import signal
 from collections import defaultdict
-from pathlib import Path
 from typing import NamedTuple
 
 from loadertop.recording.procfs import stat_fields
@@ -34,7 +33,7 @@ class _Process(NamedTuple):
 
 def _read(pid: int) -> _Process | None:
     with contextlib.suppress(OSError, ValueError, IndexError):
-        fields = stat_fields(Path(f"/proc/{pid}"))
+        fields = stat_fields(f"/proc/{pid}")
         if fields[0] != b"Z":
             return _Process(pid, int(fields[1]), int(fields[3]), int(fields[19]))
     return None

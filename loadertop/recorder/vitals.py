@@ -19,6 +19,7 @@ from loadertop.recording.tables import LOOP, UNKNOWN, Activity, State, Vitals
 
 _WORKING = (State.FETCHING, State.COLLATING, State.AHEAD, State.HANDING_OVER)
 _LOOPING = (State.WAITING, State.COMPUTING)
+_SIZE_GAP_S = 0.9
 _EAGER_S = 20
 _LONGEST_GAP_S = 20
 # Reading private memory stalls the process's page faults, for about this long a byte until it has been timed.
@@ -37,6 +38,7 @@ class _Watched:
     process: psutil.Process
     since: float
     rss: int = 0
+    sized_at: float = 0
     read_at: float | None = None
     stall_s: float = 0
 
@@ -97,7 +99,8 @@ class VitalsSampler:
     def _watch(self, pid: int, now: float) -> _Watched | None:
         try:
             watched = self._watched.get(pid) or self._watched.setdefault(pid, _Watched(psutil.Process(pid), now))
-            watched.rss = watched.process.memory_info().rss or watched.rss
+            if not watched.rss or now - watched.sized_at >= _SIZE_GAP_S:
+                watched.rss, watched.sized_at = watched.process.memory_info().rss or watched.rss, now
         except (psutil.Error, ValueError):
             return None
         self._watched.move_to_end(pid)

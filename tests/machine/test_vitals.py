@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from loadertop.recorder.memory import free_bytes
+from loadertop.recorder.memory import free_bytes, limits
 from loadertop.recorder.vitals import VitalsSampler
 from loadertop.recording.tables import LOOP, Activity, State
 
@@ -79,4 +79,4 @@ def test_free_memory_is_within_the_cgroups_limit_and_counts_its_cache(tmp_path, 
     for name, text in contents.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
-    assert free_bytes(7, 5000, tmp_path) == expected
+    assert free_bytes(limits(7, tmp_path), 5000) == expected
