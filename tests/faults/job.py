@@ -6,6 +6,7 @@ It stops before its last epoch until FOLDER/go appears, so that every fault come
 import errno
 import os
 import random
+import signal
 import sys
 import threading
 import time
@@ -44,6 +45,14 @@ def fork_again_and_again():
             os._exit(0)
 
 
+def swap_handler():
+    """Around a fork. With a killed worker, torch's would raise inside logging's fork hook and leave its lock held."""
+    if threading.current_thread() is threading.main_thread():
+        other_handler[0] = signal.signal(signal.SIGCHLD, other_handler[0])
+
+
+other_handler = [signal.SIG_DFL]
+os.register_at_fork(before=swap_handler, after_in_parent=swap_handler)
 sys.addaudithook(fail_to_map)
 torch.set_num_threads(1)
 torch.manual_seed(0)
