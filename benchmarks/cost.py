@@ -17,7 +17,7 @@ from support.commands import PATIENCE_S, report
 
 PEERS = Path(os.environ.get("LOADERTOP_PEERS", JOBS.parents[1] / ".venv" / "peers")) / "bin"
 STEPPING = JOBS / "stepping.py"
-JPEG = [JOBS.parents[1] / "examples" / "train_jpeg.py", "--photos", "400", "--epochs", "3"]
+JPEG = [JOBS.parents[1] / "examples" / "train_jpeg.py"]
 # The same interpreter and torch for all.
 COMMANDS = {
     "bare": [PEERS / "python", STEPPING],
@@ -26,6 +26,7 @@ COMMANDS = {
     "torch.profiler": [PEERS / "python", STEPPING],
     "viztracer": [PEERS / "viztracer", "--quiet", "-o", "trace.json", "--", STEPPING],
 }
+LEAST = "least"  # no monitor: a wrapper that only reads the clock, which shows what a step's cost can come down to
 # They keep every event in memory.
 BRIEF = ("torch.profiler", "viztracer")
 
@@ -45,7 +46,7 @@ def taking_turns(monitor):
         listener.bind(f"{monitor}.socket")
         listener.listen()
         listener.settimeout(PATIENCE_S)
-        command = [*COMMANDS[monitor], monitor, "turns"]
+        command = [*COMMANDS["bare" if monitor == LEAST else monitor], monitor, "turns"]
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log), listener.accept()[0] as job:
             yield lambda: job.send(b"?") and float(job.recv(64))
 
@@ -62,7 +63,7 @@ def cpu_added(monitor, turns):
 
 def cpu_against_peers(turns):
     medians = {}
-    for monitor in list(COMMANDS)[1:]:
+    for monitor in (LEAST, *list(COMMANDS)[1:]):
         low, medians[monitor], high = cpu_added(monitor, turns // 10 if monitor in BRIEF else turns)
         quartiles = spread([low, high], 1e6, "µs")
         yield Figure(f"CPU added a step: {monitor}", f"{medians[monitor] * 1e6:.3g} µs (quartiles {quartiles})")

@@ -4,9 +4,11 @@ With `turns` for SECONDS, it answers each byte on the socket MONITOR.socket with
 """
 
 import contextlib
+import itertools
 import json
 import os
 import socket
+import struct
 import sys
 import time
 
@@ -15,6 +17,21 @@ from torch.utils.data import DataLoader, TensorDataset
 
 STEPS_A_READING = 500
 monitor, seconds = sys.argv[1:]
+
+
+def time_every_next():
+    """The least that any monitor of batches must do: two readings of the clock, and a record."""
+    iterators, records = torch.utils.data.dataloader._BaseDataLoaderIter, memoryview(bytearray(1 << 20))
+    original, pack, places = iterators.__next__, struct.Struct("qq").pack_into, itertools.count(0, 16)
+
+    def timed(iterator):
+        start = time.monotonic_ns()
+        batch = original(iterator)
+        pack(records, next(places) % len(records), start, time.monotonic_ns())
+        return batch
+
+    iterators.__next__ = timed
+
 
 torch.set_num_threads(1)
 model = torch.nn.Linear(16, 2)
@@ -29,6 +46,8 @@ if monitor == "traceml":
     around_a_step = lambda: traceml.trace_step(model)  # noqa: E731
 elif monitor == "torch.profiler":
     around_all = lambda: torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU])  # noqa: E731
+elif monitor == "least":
+    time_every_next()
 
 
 def cpu_of_a_step():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import Callable, Iterable
@@ -42,6 +43,7 @@ def run_app(
     for early_number in early:
         on_signal(early_number, None)
     app.driver_class = Driver
+    gc.freeze()  # the libraries' objects, which every full collection would go through again
     with contextlib.suppress(KeyboardInterrupt), guarding_the_terminal():
         app.run()
     for number in (signal.SIGCONT, signal.SIGTSTP):  # Textual's handlers would start the closed app again

@@ -17,7 +17,7 @@ from loadertop.probe.passes import Pass
 from loadertop.probe.session import Channel
 from loadertop.probe.signals import reraise_if_from_handler
 
-_QUICK_NS = 500_000
+_QUICK_NS = 1_000_000
 _QUICK_IN_A_ROW = 32
 _SETBACK = 4  # full calls after a slow one
 _TURNS = 127  # between two full calls
