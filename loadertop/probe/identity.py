@@ -103,7 +103,11 @@ def find_loader(
     role = role_here()
     # A framework builds one loader again from whichever line of the script called it.
     variants = session.loaders.setdefault((suffix, type(dataset).__qualname__, role or (origin.file, origin.line)), {})
-    if len(variants) >= _MOST_VARIANTS and (name, repr(settings)) not in variants:
+    is_one_too_many = len(variants) >= _MOST_VARIANTS and (name, repr(settings)) not in variants
+    # Loaders that exist side by side are as many as the job means to have.
+    if is_one_too_many and all(
+        each.ended_before(origin.time, bool(role)) for each in next(reversed(variants.values()))
+    ):
         shown = default_name(dataset, origin)
         session.note(f"{shown} is built with over {_MOST_VARIANTS} names or settings: the rest are counted together.")
         name = f"the rest of {shown}"

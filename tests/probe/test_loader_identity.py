@@ -114,7 +114,16 @@ def test_nor_does_a_new_name_for_each_epoch(rig):
     assert "is built with over 100 names or settings" in snapshot.run.notes[0]
 
 
-def test_nor_does_a_growing_batch_size_and_the_rest_claim_none(loaders):
+def test_loaders_that_exist_side_by_side_keep_their_names_however_many(rig):
+    mixture = [loadertop.watch([[1]], f"source {number}") for number in range(150)]
+    for source in mixture * 2:
+        list(source)
+    assert [(each.name, each.epoch_count) for each in rig.finish().snapshot.loaders] == [
+        (f"source {number}", 2) for number in range(150)
+    ]
+
+
+def test_loaders_of_ever_new_batch_sizes_are_counted_together_and_claim_none(loaders):
     assert [each.settings["batch_size"] for each in loaders.named_like("Growing")] == list(range(1, 101))
     (rest,) = loaders.named_like("the rest of Growing")
     assert (rest.epoch_count, rest.spent.samples, rest.num_workers) == (10, sum(range(101, 111)), 0)

@@ -249,7 +249,9 @@ def test_bytes_of_a_batch(batch, size):
 
 
 @pytest.mark.parametrize("error", [RuntimeError, TimeoutError, KeyboardInterrupt])
-def test_what_a_signal_handler_raises_anywhere_in_the_probe_reaches_the_job(rig, error):
+def test_what_a_signal_handler_raises_anywhere_in_the_probe_reaches_the_job(rig, error, monkeypatch):
+    monkeypatch.setattr("loadertop.probe.identity._MOST_VARIANTS", 10**9)  # so that each place has its own loader
+
     def handler(number, frame):
         del number, frame
         raise error
