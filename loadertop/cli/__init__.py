@@ -10,8 +10,10 @@ import click
 
 import loadertop
 from loadertop.cli.errors import say
+from loadertop.cli.sparing import keep_numpy_to_one_thread
 
 _COMMANDS = ("run", "demo", "runs", "attach", "replay", "report", "compare", "export", "whatif", "bench", "tune")
+_STARTING_JOBS = ("run", "demo", "bench", "tune")
 
 
 class _Commands(click.Group):
@@ -26,6 +28,8 @@ class _Commands(click.Group):
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         is_own = not args or args[0] in (*_COMMANDS, "-h", "--help", "--version")
+        if args and args[0] in _COMMANDS and args[0] not in _STARTING_JOBS:
+            keep_numpy_to_one_thread()
         return super().parse_args(ctx, (args or ["--help"]) if is_own else ["run", *args])
 
     def collect_usage_pieces(self, ctx: click.Context) -> list[str]:

@@ -10,6 +10,7 @@ from loadertop.cli.errors import say
 from loadertop.cli.job import Job
 from loadertop.cli.options import RunFlags
 from loadertop.cli.prometheus import start_exporter
+from loadertop.cli.sparing import keep_numpy_to_one_thread
 from loadertop.recorder.launch import Launch, RunOptions
 from loadertop.recorder.outcomes import StartError, exit_code
 from loadertop.recorder.supervisor import Supervisor
@@ -36,6 +37,7 @@ def run_headless(job: Job, options: RunOptions, flags: RunFlags) -> int:
         launch.abandon()
         raise
     say(f"recording to {launch.path}")
+    keep_numpy_to_one_thread()
     start_exporter(launch, flags.prometheus, flags.silenced)
     has_ended = threading.Event()
     status = threading.Thread(

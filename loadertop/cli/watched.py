@@ -10,6 +10,7 @@ from loadertop.cli.errors import say
 from loadertop.cli.job import Job
 from loadertop.cli.options import RunFlags
 from loadertop.cli.prometheus import start_exporter
+from loadertop.cli.sparing import keep_numpy_to_one_thread
 from loadertop.recorder.launch import Launch, RunOptions
 from loadertop.recorder.outcomes import StartError, exit_code
 from loadertop.recorder.remote import RemoteJob
@@ -30,6 +31,7 @@ def run_with_screen(job: Job, options: RunOptions, flags: RunFlags) -> int:
         launch.abandon()
         raise StartError(remote.start_error or "cannot start the job: no terminal could be made for it")
 
+    keep_numpy_to_one_thread()
     start_exporter(launch, flags.prometheus, flags.silenced)
     # Only now, so that the job starts while the screen's libraries load.
     from loadertop.analysis.recording import Recording, RecordingError

@@ -185,3 +185,12 @@ def test_in_a_folder_that_cannot_be_written_the_job_runs_and_its_recording_is_fo
     assert loadertop("--", "echo", "it ran", **options).stdout == "it ran\n"
     assert "echo 'it ran'" in loadertop("report", **options).stdout
     assert loadertop("report", **(options | {"cwd": tmp_path})).returncode == 2
+
+
+def test_numpy_starts_no_threads_in_loadertop_and_the_job_is_not_told_so(monkeypatch):
+    monkeypatch.delenv("OPENBLAS_NUM_THREADS")
+    assert loadertop("-o", "run.ltop", "--", "sh", "-c", "echo ${OPENBLAS_NUM_THREADS-unset}").stdout == "unset\n"
+    count_threads = "atexit.register(lambda: print('numpy' in sys.modules, len(os.listdir('/proc/self/task'))))"
+    source = f"import atexit, os, sys, loadertop.cli; {count_threads}; loadertop.cli.main()"
+    done = subprocess.run([sys.executable, "-c", source, "report", "run.ltop"], capture_output=True, text=True)
+    assert done.stdout.splitlines()[-1] == "True 1"
