@@ -16,8 +16,7 @@ demo: install
 
 # The tests start hundreds of processes, and where PYTHONDONTWRITEBYTECODE is set each would compile the package.
 test: install
-	$(BIN)/python -m compileall -q loadertop
-	$(BIN)/pytest -n 3 --ignore tests/integrations
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest -n 4 --dist worksteal --ignore tests/integrations
 
 .venv/.integrations: .venv/.installed
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,integrations]'

@@ -1,5 +1,15 @@
+import gc
+import os
+
 import pytest
 from support.commands import OUTSIDE_INFLUENCES
+
+# Its threads spin for a while in each of the hundreds of processes that load NumPy.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+
+def pytest_collection_finish():
+    gc.freeze()  # torch's and Textual's objects, which every full collection would go through
 
 
 @pytest.fixture(autouse=True)
