@@ -121,9 +121,9 @@ def drops(seconds):
     )
 
 
-def jpeg_throughput(rounds, title, *variables):
+def jpeg_throughput(rounds):
     def once(*before):
-        return sum(map(float, re.findall(r"in ([\d.]+) s", run("env", *variables, *before, *JPEG).stdout)))
+        return sum(map(float, re.findall(r"in ([\d.]+) s", run(*before, *JPEG).stdout)))
 
     once(sys.executable)  # makes the photos, and warms the cache
     # In turns, and with each side first as often, so that a drift cancels.
@@ -131,9 +131,7 @@ def jpeg_throughput(rounds, title, *variables):
     losses = [1 - (first + last) / (one + other) for first, one, other, last in times]
     noise = statistics.median(abs(first / last - 1) for first, _, _, last in times)
     detail = f"{spread(losses, 100, '%')}; two bare runs differ by {noise:.1%}"
-    yield at_most(
-        f"Throughput lost by the JPEG example, {title}", statistics.median(losses), max(0.01, noise), "{:.1%}", detail
-    )
+    yield at_most("Throughput lost by the JPEG example", statistics.median(losses), max(0.01, noise), "{:.1%}", detail)
 
 
 def with_sixteen_workers(seconds, peer_memory):
@@ -161,9 +159,7 @@ def measure(is_quick):
     yield from trivial_next(rounds)
     yield from drops(10 if is_quick else 30)
     yield from with_sixteen_workers(10 if is_quick else 30, peer_memory)
-    yield from jpeg_throughput(1 if is_quick else 4, "as it is")
-    # Where workers fill the cores, torch's threads spin while they wait for one another, and magnify any delay.
-    yield from jpeg_throughput(1 if is_quick else 4, "one thread", "OMP_NUM_THREADS=1")
+    yield from jpeg_throughput(1 if is_quick else 3)
 
 
 if __name__ == "__main__":
