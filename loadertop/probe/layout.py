@@ -15,7 +15,8 @@ NO_ROOM_FILE = "no-room"  # empty, so that it can be made when a ring cannot
 RING_SUFFIX = ".ring"
 UNKNOWN = -1
 
-LOOP_RING_BYTES = 1 << 20
+# A second of 20,000 quick batches: the recorder does not drain while it writes a tick, which then takes a third of one.
+LOOP_RING_BYTES = 1 << 21
 WORKER_RING_BYTES = 1 << 17
 WORDS_BYTES = 512
 
