@@ -1,11 +1,16 @@
 import gc
 import os
+import signal
 
 import pytest
 from support.commands import OUTSIDE_INFLUENCES
 
 # Its threads spin for a while in each of the hundreds of processes that load NumPy.
 os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# `nohup` and a script's `&` leave these ignored, and the jobs that the tests signal would inherit that.
+for number in (signal.SIGINT, signal.SIGQUIT, signal.SIGHUP):
+    if signal.getsignal(number) == signal.SIG_IGN:
+        signal.signal(number, signal.default_int_handler if number == signal.SIGINT else signal.SIG_DFL)
 
 
 def pytest_collection_finish():
