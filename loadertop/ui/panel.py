@@ -80,13 +80,6 @@ class Panel(Widget):
     def render_line(self, y: int) -> Strip:
         return self._strips[y] if y < len(self._strips) else Strip.blank(self.size.width, Style())
 
-    def render_lines(self, crop: Region) -> list[Strip]:
-        """Past Textual's cache, which copies each line to give it a border and padding that no panel has."""
-        # Without colour, Textual's filter is what takes it out of the job's output.
-        if not self._manner or not self._manner[0].has_colour or self._manner[1:] != self.size:
-            return super().render_lines(crop)
-        return [self.render_line(y).crop(crop.x, crop.right) for y in crop.line_range]
-
     def on_resize(self) -> None:
         self.redraw()
 
