@@ -50,6 +50,7 @@ def run_trial(argv: Sequence[str], options: RunOptions, has_enough: Callable[[Sn
         try:
             _stop(job, stop_file)
         finally:
+            # The job may be reaped by now, but its pid is not given out again while its group has members.
             with contextlib.suppress(OSError):
                 os.killpg(job.pid, signal.SIGKILL)
             launch.release(job.wait())

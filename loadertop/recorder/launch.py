@@ -134,6 +134,7 @@ class Launch:
     def finish(self) -> None:
         """Once the job has ended, let the recorder write its last frames, and leave nothing behind."""
         assert self._recorder.stdout is not None
+        self.listener.close()  # which tells the recorder, if no job ever started
         try:
             self._recorder.wait(_RECORDER_EXIT_S)
         except subprocess.TimeoutExpired:
@@ -141,12 +142,10 @@ class Launch:
             self._recorder.kill()
         self.recorder_failure()
         self._recorder.stdout.close()
-        self.listener.close()
         spool.remove(self.spool)
 
     def abandon(self) -> None:
         """The job never started, so there is nothing to keep."""
-        self.listener.close()  # which tells the recorder, if no parent has
         self.finish()
         self.path.unlink(missing_ok=True)
 

@@ -10,6 +10,7 @@ import contextlib
 import os
 import signal
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from loadertop.recording.procfs import stat_fields
@@ -70,9 +71,7 @@ class Stopping:
 
     def send(self, number: int) -> None:
         """To those that have taken the job's place."""
-        for process in self._told:
-            if process.pid != self._job_pid:
-                process.send(number)
+        self._send(self._told, number)
 
     def kill(self) -> None:
         """All below the job, in any session: a launcher's ranks would otherwise keep their GPUs."""
@@ -80,6 +79,9 @@ class Stopping:
         doomed = [each for parent, own in self._told.items() for each in (parent, *own) if each.is_running()]
         for process in doomed:
             doomed += children.pop(process.pid, ())
-        for process in doomed:
+        self._send(doomed, signal.SIGKILL)
+
+    def _send(self, processes: Iterable[_Process], number: int) -> None:
+        for process in processes:
             if process.pid != self._job_pid:
-                process.send(signal.SIGKILL)
+                process.send(number)

@@ -144,7 +144,6 @@ def test_nothing_outlives_the_command(number, code):
     with subprocess.Popen(
         [LOADERTOP, "bench", "data.py:hanging", "--timeout", "900"],
         stderr=subprocess.PIPE,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
         env={**os.environ, "TMPDIR": os.getcwd()},
     ) as command:
         wait_until(Path("hung").exists)

@@ -93,10 +93,11 @@ def _is_dataset(product: object) -> bool:
 def _configure(loader: Any, wanted: dict[str, int]) -> list[str]:
     """Returns the settings that can be changed."""
     applies = ["num_workers", "prefetch_factor"]
-    fields = vars(loader)  # past `__setattr__`, which refuses most changes once a loader is built
+    fields = vars(loader)
     # Dropping it would stop the persistent workers of the process that this one was forked from.
     _inherited_iterators.append(fields.get("_iterator"))
-    change(loader, {"_iterator": None, **{name: wanted[name] for name in applies if name in wanted}})
+    fields["_iterator"] = None
+    change(loader, {name: wanted[name] for name in applies if name in wanted})
     if loader.batch_size is not None:
         applies.append("batch_size")
         if wanted.get("batch_size", loader.batch_size) != loader.batch_size:
