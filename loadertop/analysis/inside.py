@@ -30,6 +30,7 @@ def costs(evidence: Evidence, is_inline: bool, usable_millicores: int) -> dict[s
 
 
 def _split(tally: Tally, is_inline: bool, is_throttled: bool) -> TimeSplit | None:
+    """Only what was counted, since it is shown as measured. The rules also infer queueing: see `Case.queued_share`."""
     cpu = tally.cpu_share(is_inline)
     if cpu is None:
         return None

@@ -87,17 +87,16 @@ class Lanes:
         return self._finish(self._lanes[number])
 
     def _workers(self, numbers: Rows) -> Rows:
-        def shares(workers: Rows, starts: Rows, lengths: Rows) -> Floats:
-            rows = np.searchsorted(numbers, workers)
+        def shares(rows: Rows, starts: Rows, lengths: Rows) -> Floats:
             each: Floats = spread_by_row(rows, starts, lengths, self._bounds, len(numbers)) / self._width
             return each
 
         def listed(spans: Iterable[tuple[int, float, float]]) -> Floats:
             cells = np.array([span for span in spans if span[0] in known]).reshape(-1, 3)
-            return shares(*cells.T)
+            return shares(np.searchsorted(numbers, cells[:, 0]), cells[:, 1], cells[:, 2])
 
         def of_work(chosen: Rows) -> Floats:
-            return shares(worker[chosen], start[chosen], duration[chosen])
+            return shares(lane[chosen], start[chosen], duration[chosen])
 
         def in_progress(*states: State) -> Floats:
             return listed((row.worker, self._now - row.elapsed, row.elapsed) for row in now if row.state in states)
@@ -108,12 +107,13 @@ class Lanes:
         worker, start, duration, result, task = (
             self._work[name][is_known] for name in ("worker", "start", "duration", "result", "task")
         )
+        lane = np.searchsorted(numbers, worker)
         is_fetch, is_error = result <= Result.NOTHING, result == Result.ERROR
         busy = of_work(is_fetch) + in_progress(State.FETCHING, State.COLLATING)
         starting = of_work(~is_fetch) + in_progress(State.STARTING, State.INITIALIZING, State.OPENING)
         stalls = (each for each in self._snapshot.stalls if each.loader == loader.id)
         votes = np.where(duration > 2 * self._width, 1, -1) * is_fetch
-        is_mostly_wide = np.bincount(np.searchsorted(numbers, worker), votes, len(numbers))[:, None] > 0
+        is_mostly_wide = np.bincount(lane, votes, len(numbers))[:, None] > 0
         every_other = of_work(is_fetch & (task // max(loader.num_workers or 1, 1) % 2 == 1))
 
         cells = np.tile(np.where(self._in_epoch, Cell.IDLE, Cell.NOTHING), (len(numbers), 1))
@@ -122,7 +122,7 @@ class Lanes:
         cells[(busy > 0.7) & is_mostly_wide & (every_other > 0.5)] = Cell.NEXT_FETCH
         cells[starting > np.maximum(busy, 0.3)] = Cell.STARTING
         cells[listed((each.worker, each.start * SECOND, each.duration * SECOND) for each in stalls) > 0.1] = Cell.STALL
-        cells[shares(worker[is_error], (start + duration)[is_error], np.ones(is_error.sum())) > 0] = Cell.ERROR
+        cells[shares(lane[is_error], (start + duration)[is_error], np.ones(is_error.sum())) > 0] = Cell.ERROR
         return cells
 
     def loop(self) -> list[Cell]:

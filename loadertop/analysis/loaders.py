@@ -24,9 +24,9 @@ _LEAST_MEASURED_SHARE = 0.25
 def loader_view(
     run: Totals, totals: LoaderTotals, window: Window, stalls: Collection[StallView], host: int, is_live: bool
 ) -> LoaderView:
+    """`stalls` are the loader's own."""
     info, rollup = totals.info, totals.rollup
     call = call_in_progress(window, info.id)
-    stalls = [stall for stall in stalls if stall.loader == info.id]
     count = info.settings.get("num_workers")
     count = count if isinstance(count, int) else None
     views = workers.worker_views(totals, count or 0, window, stalls, call, is_live)

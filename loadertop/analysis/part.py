@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 import time
+from collections import defaultdict
 
 from loadertop.analysis import units, window
 from loadertop.analysis.code import CodeView
 from loadertop.analysis.findings.case import Case
 from loadertop.analysis.findings.opening import cases
+from loadertop.analysis.loader_view import StallView
 from loadertop.analysis.loaders import RECENT_S, loader_view
 from loadertop.analysis.machine import machine_view
 from loadertop.analysis.position import Position
@@ -42,13 +44,15 @@ class Part:
         if seconds is not None and not is_latest:
             position.go(max(round(seconds * SECOND), 1))
         totals = position.cursor.totals
-        stalls = run.stalls if is_latest else stall_views(totals)
+        stalls_of: defaultdict[int, list[StallView]] = defaultdict(list)
+        for stall in run.stalls if is_latest else stall_views(totals):
+            stalls_of[stall.loader].append(stall)
         is_live = totals.ending is None and not (is_latest and run.state == "interrupted" and is_one_of_many)
         loaders = [
-            loader_view(totals, each, position.window, stalls, self._number, is_live)
-            for _, each in sorted(totals.loaders.items())
+            loader_view(totals, each, position.window, stalls_of[number], self._number, is_live)
+            for number, each in sorted(totals.loaders.items())
         ]
-        return cases(totals, loaders, stalls, is_over=is_latest and run.state != "running")
+        return cases(totals, loaders, stalls_of, is_over=is_latest and run.state != "running")
 
     def host_view(self, run: RunView, is_in_focus: bool) -> HostView:
         """Of where it was last moved to."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from loadertop.analysis.findings.case import Case
@@ -14,14 +14,13 @@ from loadertop.recording.tally import joined
 from loadertop.recording.totals import Sums, Totals
 
 
-def cases(totals: Totals, loaders: Sequence[LoaderView], stalls: Sequence[StallView], is_over: bool) -> list[Case]:
+def cases(
+    totals: Totals, loaders: Sequence[LoaderView], stalls_of: Mapping[int, Sequence[StallView]], is_over: bool
+) -> list[Case]:
     """Of one recorder's loaders, in their order."""
     by_process: defaultdict[int, list[LoaderView]] = defaultdict(list)
     for loader in loaders:
         by_process[totals.loaders[loader.id].info.pid].append(loader)
-    stalls_of: defaultdict[int, list[StallView]] = defaultdict(list)
-    for stall in stalls:
-        stalls_of[stall.loader].append(stall)
     processes = {pid: _Process(totals, peers) for pid, peers in by_process.items()}
     found = []
     for loader in loaders:
