@@ -1,6 +1,8 @@
 import gc
 import os
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 from support.commands import OUTSIDE_INFLUENCES
@@ -17,8 +19,16 @@ def pytest_collection_finish():
     gc.freeze()  # torch's and Textual's objects, which every full collection would go through
 
 
+@pytest.fixture
+def temporary_folder(monkeypatch):
+    """The TMPDIR of what a test starts. It is not in `tmp_path`, which is too long for a socket's path."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        monkeypatch.setenv("TMPDIR", folder)
+        yield Path(folder)
+
+
 @pytest.fixture(autouse=True)
-def _own_world(tmp_path, monkeypatch):
+def _own_world(tmp_path, temporary_folder, monkeypatch):
     """Each test has its own working folder and settings, and no environment that picks an interpreter."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))

@@ -6,6 +6,7 @@ import contextlib
 import os
 import signal
 import subprocess
+import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -29,6 +30,15 @@ class TrialRun:
 
 
 def run_trial(argv: Sequence[str], options: RunOptions, has_enough: Callable[[Snapshot], bool]) -> TrialRun:
+    try:
+        scratch = tempfile.TemporaryDirectory(prefix="loadertop-tune-", ignore_cleanup_errors=True)
+    except OSError as error:
+        raise StartError(f"cannot make a temporary folder: {error.strerror}") from None
+    with scratch as folder:
+        return _run(argv, replace(options, orders=replace(options.orders, scratch=folder)), has_enough)
+
+
+def _run(argv: Sequence[str], options: RunOptions, has_enough: Callable[[Snapshot], bool]) -> TrialRun:
     launch = Launch(options, keeps_output=False)
     stop_file, log = launch.spool / "stop", launch.path.with_suffix(".log")
     orders = replace(options.orders, stop_file=str(stop_file), owner=os.getpid())

@@ -31,6 +31,7 @@ def instrument(module: ModuleType) -> None:
     _loader_class = module.DataLoader
     note_constructions(module.DataLoader)
     hook_subclasses(module.DataLoader, _hook_endless_loader)
+    overrides.prepare_trial()
     if overrides.has_settings():
         _hook_loader_class(module.DataLoader)
         hook_subclasses(module.DataLoader, _hook_loader_class)

@@ -10,7 +10,7 @@ import threading
 import weakref
 from typing import Any, Callable
 
-from loadertop.probe import session, settings
+from loadertop.probe import leftovers, session, settings
 from loadertop.probe.inject import ORDERS_VARIABLE
 from loadertop.probe.signals import reraise_if_from_handler
 
@@ -78,6 +78,11 @@ def _is_allowed(loader: Any, name: str, key: str, value: object) -> bool:
 
 def _spelled(values: dict[str, Any]) -> str:
     return ", ".join(f"{key}={value}" for key, value in values.items())
+
+
+def prepare_trial() -> None:
+    if _orders.get("scratch"):
+        leftovers.keep_sockets_in(_orders["scratch"])
 
 
 def _is_trial_over() -> bool:

@@ -51,6 +51,7 @@ class Orders:
     is_whole_name: bool = False  # of `loader`
     stop_file: str | None = None  # once it exists, the job exits at its next request for a batch
     owner: int | None = None  # or once this process is gone
+    scratch: str | None = None  # a folder for workers' sockets, which the owner removes
 
 
 @dataclass(frozen=True)

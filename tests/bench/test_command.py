@@ -1,7 +1,6 @@
 """`loadertop bench` on plain iterables, which need no torch: rows, failures, bad usage and what is left behind."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -140,11 +139,9 @@ def test_a_hang_is_timed_out_and_placed():
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGKILL, -signal.SIGKILL)])
-def test_nothing_outlives_the_command(number, code):
+def test_nothing_outlives_the_command(number, code, temporary_folder):
     with subprocess.Popen(
-        [LOADERTOP, "bench", "data.py:hanging", "--timeout", "900"],
-        stderr=subprocess.PIPE,
-        env={**os.environ, "TMPDIR": os.getcwd()},
+        [LOADERTOP, "bench", "data.py:hanging", "--timeout", "900"], stderr=subprocess.PIPE
     ) as command:
         wait_until(Path("hung").exists)
         assert len(hung_processes()) == 2
@@ -152,7 +149,7 @@ def test_nothing_outlives_the_command(number, code):
         assert command.wait(PATIENCE_S) == code
         assert b"Traceback" not in command.stderr.read()
     wait_until(lambda: not hung_processes())
-    wait_until(lambda: not list(Path().glob("loadertop-bench-*")))
+    wait_until(lambda: not list(temporary_folder.iterdir()))
 
 
 def test_the_table_in_ascii_keeps_text_as_text():

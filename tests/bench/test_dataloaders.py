@@ -12,7 +12,7 @@ from support.commands import OUTSIDE_INFLUENCES, PATIENCE_S, loadertop, report, 
 
 
 @pytest.fixture
-def found():
+def found(_own_world):
     script = Path(__file__).with_name("torch_trials.py")
     environment = {name: value for name, value in os.environ.items() if name not in OUTSIDE_INFLUENCES}
     done = subprocess.run([sys.executable, script], capture_output=True, text=True, timeout=PATIENCE_S, env=environment)
@@ -61,7 +61,7 @@ def check_failures(raises, dies, hangs):
     assert not any(map(psutil.pid_exists, map(int, Path("workers").read_text().split())))
 
 
-def test_benchmarks_from_a_script(found):
+def test_benchmarks_from_a_script(found, temporary_folder):
     """One test, so that one import of torch serves all of it however the tests are spread over processes."""
     check_that_the_grid_really_applies(found["grid"])
     check_each_kind_of_target(found["kinds"])
@@ -72,6 +72,7 @@ def test_benchmarks_from_a_script(found):
     assert "dead-worker" not in [finding["id"] for finding in kept["findings"]]
     assert (found["borrowed"][0]["error"], found["own_batches_after"]) == (None, 4)
     assert "abacus" in found["no_device"][0]["error"]
+    assert list(temporary_folder.iterdir()) == []
 
 
 def test_the_command_with_spawned_workers():

@@ -101,4 +101,5 @@ found = {
     "no_device": run(Rows, device="abacus"),
     "own_batches_after": len(list(persistent)),
 }
+persistent = None  # or its worker would be ended by a signal, and leave a folder
 print(json.dumps(found))

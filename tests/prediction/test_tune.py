@@ -18,8 +18,9 @@ ENDLESS = """
             time.sleep(0.1)
             return os.getpid()
 
+    batches = iter(DataLoader(Remote(), num_workers=1))
     try:
-        for batch in DataLoader(Remote(), num_workers=1):
+        for batch in batches:
             with open("pids", "a") as pids:
                 pids.write(f"{os.getpid()} {batch.item()}\\n")
             time.sleep(0.03)
@@ -33,7 +34,7 @@ def pids():
     return {int(pid) for pid in Path("pids").read_text().split()} if Path("pids").exists() else set()
 
 
-def test_it_finds_more_workers_and_stops_each_trial_at_a_batch():
+def test_it_finds_more_workers_and_stops_each_trial_at_a_batch(temporary_folder):
     done = loadertop(
         "tune", "--yes", "--seconds", "1", "--trials", "3", "--keep-order", "--json", write_script(ENDLESS)
     )
@@ -48,6 +49,7 @@ def test_it_finds_more_workers_and_stops_each_trial_at_a_batch():
     for trial in told["trials"]:
         assert Path(trial["recording"]).with_suffix(".log").read_text().endswith("left at a request for a batch\n")
     wait_until(lambda: not any(map(is_alive, pids())))
+    assert list(temporary_folder.iterdir()) == []
     page = (REPOSITORY / "docs" / "tuning.md").read_text()
     assert [key for key in (*told, *own) if f"`{key}`" not in page] == []
 

@@ -20,6 +20,7 @@ from typing import Any
 
 from loadertop.bench.inside import access, digests, forks, guardian, profiling, sources, timing
 from loadertop.bench.inside.channel import Unfit, describe, tell
+from loadertop.probe.leftovers import keep_sockets_in
 
 _MEASUREMENTS = {
     "time": timing.measure,
@@ -41,6 +42,7 @@ def main() -> None:
 
 def run(plan: dict[str, Any], find_factory: Callable[[], Callable[..., Any]]) -> None:
     sys.path.append(plan["library"])
+    keep_sockets_in(plan["library"])
     warnings.filterwarnings("ignore", "This DataLoader will create")  # the row says so, once
     try:
         factory = find_factory()

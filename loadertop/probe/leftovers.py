@@ -1,0 +1,19 @@
+"""Keeps a trial's workers from littering the temporary folder."""
+
+from __future__ import annotations
+
+import os
+
+# A socket's whole path is limited to about a hundred bytes.
+_LONGEST_FOLDER = 80
+
+
+def keep_sockets_in(folder: str) -> None:
+    """A worker makes a folder for the socket that hands over its tensors, and leaves it if a signal ends it.
+
+    TMPDIR is not the way, since it would move the job's own files and caches too.
+    """
+    from multiprocessing import current_process
+
+    if len(os.fsencode(folder)) <= _LONGEST_FOLDER:
+        getattr(current_process(), "_config", {}).setdefault("tempdir", folder)
