@@ -19,12 +19,21 @@ def pytest_collection_finish():
     gc.freeze()  # torch's and Textual's objects, which every full collection would go through
 
 
-@pytest.fixture
-def temporary_folder(monkeypatch):
-    """The TMPDIR of what a test starts. It is not in `tmp_path`, which is too long for a socket's path."""
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
-        monkeypatch.setenv("TMPDIR", folder)
+def _new_temporary_folder():
+    """The TMPDIR of what the tests start. It is not in `tmp_path`, which is too long for a socket's path."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TMPDIR", folder)
         yield Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _temporary_folder_of_shared_fixtures():
+    yield from _new_temporary_folder()
+
+
+@pytest.fixture
+def temporary_folder():
+    yield from _new_temporary_folder()
 
 
 @pytest.fixture(autouse=True)

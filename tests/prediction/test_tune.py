@@ -109,9 +109,9 @@ def test_a_program_that_cannot_be_started_leaves_no_trial():
 
 
 def test_a_loader_whose_name_holds_the_tuned_ones_is_left_alone():
-    script = ENDLESS.replace("in DataLoader", "in loadertop.watch(DataLoader").replace("=1):", "=1), 'train'):")
-    before = "import loadertop\n    list(loadertop.watch(DataLoader([1]), 'pretrain'))\n    try:"
-    script = write_script(script.replace("try:", before))
+    script = ENDLESS.replace("(DataLoader", "(loadertop.watch(DataLoader").replace("=1))", "=1), 'train'))")
+    before = "import loadertop\n    list(loadertop.watch(DataLoader([1]), 'pretrain'))\n    batches ="
+    script = write_script(script.replace("batches =", before))
     done = loadertop("tune", "--yes", "--seconds", "1", "--trials", "3", "--loader", "train", "--json", script)
     assert done.returncode == 0, done.stderr
     trial = json.loads(done.stdout)["trials"][1]
