@@ -11,7 +11,7 @@ import weakref
 from time import monotonic_ns, sleep
 from typing import Callable
 
-from loadertop.probe import layout, switching
+from loadertop.probe import garbage, layout, switching
 from loadertop.probe.layout import FIRST_SLOT, PHASE_BITS, PHASE_MASK, SLOT_WORDS, UNKNOWN
 from loadertop.probe.paths import PathFinder
 from loadertop.probe.ring import Ring
@@ -77,6 +77,7 @@ class Profiler:
                 self._ring.tell("profile", pass_id=pass_id, phase=phase, stacks=stacks[at : at + _STACKS_A_MESSAGE])
 
     def _run(self) -> None:
+        garbage.hold_off()
         chance = random.Random()  # its own, so that the job's stream is left alone
         try:
             # Signals are for the job's own threads: one that came to this thread would interrupt none of theirs.
@@ -94,6 +95,7 @@ class Profiler:
             self._ring.announce("note", text=f"Stacks are no longer sampled ({type(fault).__name__}: {fault}).")
         finally:
             self._fall_silent()
+            garbage.allow()
 
     def _fall_silent(self) -> None:
         for target in [each() for each in self._targets]:
@@ -193,7 +195,9 @@ def _shortened(stack: Stack) -> Stack:
 def _sleep_until(time: int) -> None:
     left = time - monotonic_ns()
     if left > 0:
+        garbage.allow()
         sleep(left / 1e9)
+        garbage.hold_off()
 
 
 def _want_exact_timers() -> None:

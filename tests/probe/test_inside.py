@@ -39,6 +39,11 @@ def test_the_training_processs_switch_interval_is_left_alone(folder):
     assert facts(folder, "profiled") == 0.005
 
 
+def test_the_jobs_garbage_is_not_collected_on_the_profilers_thread(inside, folder):
+    assert inside["finalized"].profile.looks > 0
+    assert facts(folder, "finalized") == [True]
+
+
 def test_sampling_keeps_no_variable_alive_and_does_not_deadlock_with_the_collector(inside, folder):
     assert facts(folder, "fragile") is True
     assert [(inside.counts(f"fragile {n}"), inside[f"fragile {n}"].profile.looks > 0) for n in (0, 1)] == [

@@ -186,6 +186,27 @@ def open_and_close(index):
             parse(memory)
 
 
+class Garbage:
+    def __init__(self, threads):
+        self.threads, self.cycle = threads, self
+
+    def __del__(self):
+        self.threads.add(threading.get_ident())
+
+
+@scenario
+def finalized():
+    threads = set()
+
+    def litter(index):
+        Garbage(threads)
+        time.sleep(0.005)
+
+    gc.set_threshold(30)
+    list(named("finalized", Numbers(200, litter)))
+    return [thread == threading.get_ident() for thread in threads]
+
+
 @scenario
 def fragile():
     gc.set_threshold(3)
