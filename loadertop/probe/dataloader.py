@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import threading
 from time import monotonic_ns
 from types import ModuleType
 from typing import Any
@@ -222,6 +223,10 @@ def _before_shutdown(iterator: Any) -> Any:
     if not isinstance(follower, WorkerFollower) or getattr(iterator, "_shutdown", True):
         return None
     if follower.current.session is not session.current:
+        return None
+    if not follower.current.session.used_channel() and threading.get_ident() != threading.main_thread().ident:
+        # The garbage collector's doing, on a thread that no loop waits for. The job may exit before it is done.
+        follower.workers_ended()
         return None
     inside_next = follower.current.channel is not None
     return (follower, start, inside_next) if inside_next or follower.current.enter(start) else None

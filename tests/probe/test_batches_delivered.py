@@ -3,7 +3,7 @@
 import pytest
 from support.scenarios import HAS_IN_ORDER, facts
 
-from loadertop.recording.tables import State
+from loadertop.recording.tables import Outcome, State
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -138,6 +138,10 @@ def test_no_healthy_worker_reads_as_dead_even_with_an_iterator_alive_at_exit(loa
     assert loaders.counts("alive at exit") == (1, 1, 1)
     assert {row.state for row in loaders.activity("alive at exit")[-3:]} <= {State.FINISHED}
     assert [name for name in loaders.names if any(row.state == State.DIED for row in loaders.activity(name))] == []
+
+
+def test_a_shutdown_on_a_thread_that_is_no_loop_is_no_wait(loaders):
+    assert [call.outcome for call in loaders.calls("ended by another thread")] == [Outcome.ITER, Outcome.BATCH]
 
 
 def test_nothing_fell_back_or_went_unseen(loaders):

@@ -222,6 +222,11 @@ def lingering():
 
     list(named("lingers at the end", Numbers(2), num_workers=1, worker_init_fn=linger))
     next(iter(named("lingers after a break", Numbers(9), num_workers=1, worker_init_fn=linger)))
+    held = [iter(named("ended by another thread", Numbers(9), num_workers=1, worker_init_fn=linger))]
+    next(held[0])
+    bystander = threading.Thread(target=held.clear)
+    bystander.start()
+    bystander.join()
 
 
 @scenario
