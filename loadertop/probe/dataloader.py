@@ -224,12 +224,14 @@ def _before_shutdown(iterator: Any) -> Any:
         return None
     if follower.current.session is not session.current:
         return None
-    if not follower.current.session.used_channel() and threading.get_ident() != threading.main_thread().ident:
-        # The garbage collector's doing, on a thread that no loop waits for. The job may exit before it is done.
-        follower.workers_ended()
-        return None
+    is_loop = follower.current.session.used_channel() or threading.get_ident() == threading.main_thread().ident
     inside_next = follower.current.channel is not None
-    return (follower, start, inside_next) if inside_next or follower.current.enter(start) else None
+    if is_loop and (inside_next or follower.current.enter(start)):
+        follower.dismissing_workers()
+        return follower, start, inside_next
+    # The garbage collector's doing: inside another loader's call, or on a thread that the job need not wait for.
+    follower.workers_ended()
+    return None
 
 
 def _after_shutdown(token: tuple[WorkerFollower, int, bool], result: object, error: BaseException | None) -> object:

@@ -162,6 +162,11 @@ class WorkerFollower(Follower):
         elif task == iterator._rcvd_idx:
             self.current.split(worker)
 
+    def dismissing_workers(self) -> None:
+        """torch terminates those that linger, and some may be gone well before the shutdown is over."""
+        if self.current.channel:
+            self.current.channel.ring.announce("dismissal", number=self.current.number)
+
     def workers_ended(self) -> None:
         channel = self.current.session.channel()
         if channel and self._workers:

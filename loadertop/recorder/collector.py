@@ -116,7 +116,8 @@ class Collector:
             in_use = any(not track.is_over for track in worker.passes.values())
             if in_use and not worker.ring.is_closed and not worker.has_died:
                 # torch ends a lingering worker with SIGTERM. Only the loop can say whether this was one.
-                worker.has_died, code = worker.knows_its_pass, _zombies_return_code(worker.pid)
+                worker.has_died = worker.knows_its_pass and not worker.is_dismissed
+                code = _zombies_return_code(worker.pid)
                 if code not in (None, -signal.SIGTERM):
                     worker.report_death(self._outbox, code)
             worker.last_sample = worker.ring.slot().sample

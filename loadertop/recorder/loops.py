@@ -173,6 +173,11 @@ class LoopProcess:
         if track := self._passes.get(facts["number"]):
             track.is_lap_due = True
 
+    def _on_dismissal(self, facts: dict[str, Any]) -> None:
+        if track := self._passes.get(facts["number"]):
+            for worker in track.workers:
+                worker.is_dismissed = True
+
     def _on_exits(self, facts: dict[str, Any]) -> None:
         if track := self._passes.get(facts["number"]):
             if not facts["in_call"]:  # else the `next()` that ends the pass is still to come, with the last compute

@@ -36,6 +36,7 @@ class WorkerTrack:
     ring: RingReader | None = None
     has_reported: bool = False
     is_gone: bool = False
+    is_dismissed: bool = False
     has_died: bool = False
     knows_its_pass: bool = True
     last_sample: int = UNKNOWN  # once its ring is gone

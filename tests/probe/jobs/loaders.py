@@ -169,6 +169,7 @@ def skipping():
         for _ in range(6):
             with contextlib.suppress(ValueError):
                 next(iterator)
+        list(iterator)  # or the collector would end it in a later scenario, which takes torch 5 s a worker
 
 
 class SlowSampler:
