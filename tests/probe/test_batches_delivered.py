@@ -130,7 +130,9 @@ def test_a_subclass_of_torchs_iterator_is_counted_once(loaders):
 
 def test_indices_need_not_be_numbers_nor_the_dataset_have_a_length(loaders):
     assert loaders.counts("keyed") == (1, 100, 250)
-    assert (loaders["keyed"].length, loaders["keyed"].slowest_samples) == (None, ())
+    assert loaders["keyed"].length is None
+    # The slow key has no number to go by. On a busy machine, the one key that has may be slow too.
+    assert {sample.index for sample in loaders["keyed"].slowest_samples} <= {-3}
     assert loaders["keyed"].settings["batch_sampler"] == "list"
 
 

@@ -361,12 +361,15 @@ class Lengthless(Dataset):
         raise KeyError("never asked for by torch")
 
     def __getitem__(self, key):
+        if key == "slow":
+            pause()
         return worker_id()
 
 
 @scenario
 def keyed():
-    list(named("keyed", Lengthless(), batch_sampler=[["a", "b"], [1 << 70, -3, (1, 2)]] * 50))
+    odd = [1 << 70, -3, (1, 2)]
+    list(named("keyed", Lengthless(), batch_sampler=[["slow", "b"], odd] + [["a", "b"], odd] * 49))
 
 
 if __name__ == "__main__":
