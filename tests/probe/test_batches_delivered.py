@@ -139,7 +139,7 @@ def test_indices_need_not_be_numbers_nor_the_dataset_have_a_length(loaders):
 def test_no_healthy_worker_reads_as_dead_even_with_an_iterator_alive_at_exit(loaders):
     assert loaders.counts("alive at exit") == (1, 1, 1)
     assert {row.state for row in loaders.activity("alive at exit")[-3:]} <= {State.FINISHED}
-    assert [name for name in loaders.names if any(row.state == State.DIED for row in loaders.activity(name))] == []
+    assert [name for name in loaders.names if loaders.ever_shows_a_death(name)] == []
 
 
 def test_a_shutdown_on_a_thread_that_is_no_loop_is_no_wait(loaders):

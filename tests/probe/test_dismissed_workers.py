@@ -24,4 +24,4 @@ def test_a_worker_that_torch_terminates_never_reads_as_dead(tmp_path):
             (tmp_path / "go on").touch()
         assert job.wait(PATIENCE_S) == 0
     run = Recorded(tmp_path / "run.ltop")
-    assert [name for name in NAMES if any(row.state == State.DIED for row in run.activity(name))] == []
+    assert [name for name in NAMES if run.ever_shows_a_death(name)] == []

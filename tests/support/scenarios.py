@@ -11,7 +11,7 @@ from pathlib import Path
 
 from loadertop.analysis.recording import Recording
 from loadertop.recording.cursor import END_OF_TIME, ticks_between
-from loadertop.recording.tables import Activity, Call, Outcome, Result, Work, rows
+from loadertop.recording.tables import Activity, Call, Outcome, Result, State, Work, rows
 from support.commands import LOADERTOP, OUTSIDE_INFLUENCES, PATIENCE_S, REPOSITORY
 
 JOBS = REPOSITORY / "tests" / "probe" / "jobs"
@@ -98,6 +98,9 @@ class Recorded:
 
     def activity(self, name):
         return self.rows(name, "now", Activity)
+
+    def ever_shows_a_death(self, name):
+        return any(row.state == State.DIED for row in self.activity(name))
 
     @cached_property
     def ticks(self):

@@ -3,6 +3,8 @@
 import fcntl
 import json
 import os
+import signal
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -65,6 +67,21 @@ def hold(name):
 def wait_for(condition):
     while not condition():
         time.sleep(0.01)
+
+
+def with_a_stubborn_worker(name):
+    """An iterator whose one worker is stuck for good, so that torch has to terminate it."""
+
+    def stay(index):
+        if index == 1:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            Path(f"{name}.stuck").touch()
+            threading.Event().wait()
+
+    iterator = iter(named(name, Numbers(4, stay), num_workers=1))
+    next(iterator)
+    wait_for(Path(f"{name}.stuck").exists)
+    return iterator
 
 
 class Numbers(Dataset):

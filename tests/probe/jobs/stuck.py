@@ -10,7 +10,20 @@ import warnings
 from functools import partial
 from pathlib import Path
 
-from kit import SCENARIOS, Numbers, Shards, forked, hold, join, named, play, scenario, wait_for, worker_id
+from kit import (
+    SCENARIOS,
+    Numbers,
+    Shards,
+    forked,
+    hold,
+    join,
+    named,
+    play,
+    scenario,
+    wait_for,
+    with_a_stubborn_worker,
+    worker_id,
+)
 from torch.utils.data import default_collate
 
 import loadertop
@@ -128,16 +141,7 @@ def killed():
 @scenario
 def terminated():
     """torch terminates a worker that is still stuck five seconds into a shutdown."""
-
-    def stay(index):
-        if index == 1:
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            Path("terminated.stuck").touch()
-            threading.Event().wait()
-
-    iterator = iter(named("terminated", Numbers(4, stay), num_workers=1))
-    next(iterator)
-    wait_for(Path("terminated.stuck").exists)
+    with_a_stubborn_worker("terminated")
 
 
 if __name__ == "__main__":
